@@ -1,0 +1,127 @@
+// Package record keeps one kind of expiring record in memory. It is all of the
+// memory store's records, and each node's cache of a shared store's.
+package record
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// The bounds of a set.
+const (
+	MaxRecords  = 100_000
+	MaxKeyLen   = 1 << 10
+	MaxValueLen = 256 << 10
+)
+
+// The ways in which a Put fails.
+var (
+	ErrFull     = errors.New("stint: there are already 100,000 records of this kind; delete some or let them expire")
+	ErrTooLarge = errors.New("stint: a record's key is at most 1 KiB and its value at most 256 KiB")
+)
+
+// Record is a value that lasts until it expires or is deleted.
+type Record struct {
+	Key     string
+	Value   string
+	Expires time.Time
+}
+
+// Set is safe for concurrent use, and its zero value is empty.
+type Set struct {
+	size    atomic.Int64 // lets a request skip the lock and the clock while there is no record
+	version atomic.Uint64
+
+	mu      sync.RWMutex
+	records map[string]Record
+	pruneAt int       // the size at which to look for expired records
+	soonest time.Time // no record expires before this
+}
+
+// Empty reports that the set certainly holds nothing.
+func (s *Set) Empty() bool { return s.size.Load() == 0 }
+
+// Version changes with each Put and Delete, but not when a record expires.
+func (s *Set) Version() uint64 { return s.version.Load() }
+
+// Put adds a record or replaces the one with its key.
+func (s *Set) Put(r Record, now time.Time) error {
+	if len(r.Key) > MaxKeyLen || len(r.Value) > MaxValueLen {
+		return ErrTooLarge
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, known := s.records[r.Key]; !known && len(s.records) >= s.pruneAt {
+		if s.prune(now); len(s.records) >= MaxRecords {
+			return ErrFull
+		}
+	}
+	if s.records == nil {
+		s.records = map[string]Record{}
+	}
+	if len(s.records) == 0 || r.Expires.Before(s.soonest) {
+		s.soonest = r.Expires
+	}
+	s.records[r.Key] = r
+	s.changed()
+	return nil
+}
+
+// Delete removes the record with a key, if there is one.
+func (s *Set) Delete(key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.records, key)
+	s.changed()
+}
+
+// Get returns the record with a key. It reads the clock only if there is one.
+func (s *Set) Get(key string, clock func() time.Time) (Record, bool) {
+	if s.Empty() {
+		return Record{}, false
+	}
+	s.mu.RLock()
+	r, ok := s.records[key]
+	s.mu.RUnlock()
+	if !ok || !clock().Before(r.Expires) {
+		return Record{}, false
+	}
+	return r, true
+}
+
+// List returns the records that have not expired, sorted by key.
+func (s *Set) List(now time.Time) []Record {
+	var live []Record
+	s.mu.RLock()
+	for _, r := range s.records {
+		if now.Before(r.Expires) {
+			live = append(live, r)
+		}
+	}
+	s.mu.RUnlock()
+	slices.SortFunc(live, func(a, b Record) int { return strings.Compare(a.Key, b.Key) })
+	return live
+}
+
+func (s *Set) changed() {
+	s.size.Store(int64(len(s.records)))
+	s.version.Add(1)
+}
+
+// prune drops expired records. It scans at most once a second, so that a set
+// that stays full does not cost a scan for each Put.
+func (s *Set) prune(now time.Time) {
+	if !now.Before(s.soonest) {
+		s.soonest = now.Add(time.Second)
+		for key, r := range s.records {
+			if !now.Before(r.Expires) {
+				delete(s.records, key)
+			}
+		}
+	}
+	s.pruneAt = min(2*len(s.records)+16, MaxRecords)
+}

@@ -1,0 +1,141 @@
+package stint
+
+// A Ticket is a gate's answer to one request. The zero Ticket refuses.
+//
+// Call [Ticket.End] on it when the request is over, admitted or not, and from a
+// defer so that a panic frees what it holds. Hand a ticket on by pointer: two
+// copies would end it twice. It is for one goroutine at a time.
+type Ticket struct {
+	// Decision has the zero Limit where no limit applied, as when the request
+	// was exempt or shed. There are then no figures to tell the caller.
+	Decision
+
+	// Code says why the request was refused. It is empty if it was admitted.
+	Code Code
+	// Rule names the rule or limit that the decision comes from.
+	Rule string
+	// Degraded names the rules that the request is over, but that let it in.
+	Degraded []string
+	// Answer is how the gate wants the caller told. It is nil for the default.
+	Answer *Answer
+
+	// Hold is what the gate keeps for the request until it ends. It may be nil.
+	Hold Hold
+}
+
+// A Code is the reason for a refusal, as callers see it.
+type Code string
+
+// The reasons for a refusal.
+const (
+	CodeRateLimited        Code = "RATE_LIMIT_EXCEEDED"
+	CodeConcurrencyLimited Code = "CONCURRENCY_LIMIT_EXCEEDED"
+	CodeCostTooHigh        Code = "COST_EXCEEDS_LIMIT"
+	CodeBanned             Code = "BANNED"
+	CodeBlocked            Code = "BLOCKED"
+	CodeOverloaded         Code = "OVERLOADED"
+	CodeBreakerOpen        Code = "BREAKER_OPEN"
+	CodeStoreUnavailable   Code = "STORE_UNAVAILABLE"
+)
+
+// Status is the HTTP status of a refusal with this code.
+func (c Code) Status() int {
+	switch c {
+	case CodeBlocked:
+		return 403
+	case CodeOverloaded, CodeBreakerOpen, CodeStoreUnavailable:
+		return 503
+	default:
+		return 429
+	}
+}
+
+// An Answer changes what a caller is told. Adapters only read it, so a gate may
+// share one between requests.
+type Answer struct {
+	// Status replaces the code's status in a refusal.
+	Status int
+	// Message replaces the default text of a refusal. In it, {retryAfter}
+	// stands for the seconds to wait.
+	Message string
+	// HideRemaining leaves out the headers that tell the caller its usage.
+	HideRemaining bool
+	// IETF adds the RateLimit and RateLimit-Policy headers.
+	IETF bool
+	// RefusalHeaders are added to a refusal, by their canonical names.
+	RefusalHeaders map[string]string
+}
+
+// A Hold is a gate's part in a request that is under way.
+type Hold interface {
+	// End is called once. The gate may reuse the hold from then on.
+	End(Outcome)
+}
+
+// A Watcher is a [Hold] that needs to see the response. If a ticket has none,
+// an adapter may skip the cost of looking and end it with the zero [Outcome].
+type Watcher interface {
+	Hold
+	// Respond is called at most once, when the response's header is known.
+	Respond(Response)
+	// Relay is called with each piece of the body, as it is encoded for the
+	// wire. It must not keep or change the bytes, or block.
+	Relay(data []byte)
+}
+
+// Response is the start of an answer to an admitted request.
+type Response struct {
+	Status int
+	// Stream says that the response may go on for long, as an event stream or
+	// a WebSocket does, so its duration says nothing about load.
+	Stream bool
+	// Header holds the header lines by canonical name. It may be nil, and is
+	// valid only during the call.
+	Header map[string][]string
+}
+
+// An Outcome is how a request ended. With the zero value, what it took stays spent.
+type Outcome struct {
+	// Status is the HTTP status of the answer, or its nearest equivalent; 500
+	// after a panic. It is 0 if the caller left before there was one.
+	Status int
+	// Cost is the true cost, if HasCost says that it is known.
+	Cost    int64
+	HasCost bool
+	// Unreached says that the request never got to the upstream.
+	Unreached bool
+	// Withdrawn says that a later gate refused, so all that was taken goes back.
+	Withdrawn bool
+}
+
+// End tells the gate how the request ended. Later calls do nothing.
+func (t *Ticket) End(outcome Outcome) {
+	if hold := t.Hold; hold != nil {
+		t.Hold = nil
+		hold.End(outcome)
+	}
+}
+
+// Watcher returns what needs to see the response, or nil. It is valid until the ticket ends.
+func (t *Ticket) Watcher() Watcher {
+	w, _ := t.Hold.(Watcher)
+	return w
+}
+
+// TicketFor is the ticket of a decision, with its code and rule filled in.
+func TicketFor(d Decision) Ticket {
+	config := &d.Limit.get().config
+	t := Ticket{Decision: d, Rule: config.Name}
+	switch {
+	case d.Allowed:
+	case d.Fallback && config.OnStoreFailure == FailRefuse:
+		t.Code = CodeStoreUnavailable
+	case d.RetryAfter == Never && d.Limit.Capacity() > 0:
+		t.Code = CodeCostTooHigh
+	case config.Algorithm == AlgorithmConcurrency:
+		t.Code = CodeConcurrencyLimited
+	default:
+		t.Code = CodeRateLimited
+	}
+	return t
+}
