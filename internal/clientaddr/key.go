@@ -1,0 +1,40 @@
+package clientaddr
+
+import "net/netip"
+
+// The default sizes of what counts as one caller. An IPv6 subscriber holds at
+// least a /64, and can use any address in it.
+const (
+	BitsV4 = 32
+	BitsV6 = 64
+)
+
+// nat64 holds the IPv4 callers of an IPv6-only service, who would otherwise all share one /64.
+var nat64 = netip.MustParsePrefix("64:ff9b::/96")
+
+// Key is what a caller is counted by: "192.0.2.1" or "2001:db8::/64".
+func Key(addr netip.Addr) string {
+	var buf [len("ffff:ffff:ffff:ffff::/64")]byte
+	return string(AppendKey(buf[:0], addr, BitsV4, BitsV6))
+}
+
+// AppendKey appends the key of the subnet that holds addr, for prefix lengths
+// up to 32 and 128. A whole address has no length after it. All callers with no
+// valid address share the key "unknown".
+func AppendKey(dst []byte, addr netip.Addr, bitsV4, bitsV6 int) []byte {
+	if !addr.IsValid() {
+		return append(dst, "unknown"...)
+	}
+	if addr = addr.Unmap().WithZone(""); addr.Is6() && nat64.Contains(addr) {
+		bytes := addr.As16()
+		addr = netip.AddrFrom4([4]byte(bytes[12:]))
+	}
+	bits := bitsV6
+	if addr.Is4() {
+		bits = bitsV4
+	}
+	if bits >= addr.BitLen() {
+		return addr.AppendTo(dst)
+	}
+	return netip.PrefixFrom(addr, bits).Masked().AppendTo(dst)
+}
