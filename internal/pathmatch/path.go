@@ -1,0 +1,188 @@
+// Package pathmatch matches request paths against patterns such as
+// /users/{id} and /files/*.
+//
+// Backends disagree about what a path means, so there are two questions. What
+// restricts a caller asks [Pattern.Reaches]: might any backend route the path
+// here? What favours a caller asks [Pattern.Names]: would every backend?
+package pathmatch
+
+import (
+	"slices"
+	"strings"
+)
+
+// A Path is a request's path in each way that a backend might read it. It can
+// be set again, and then reuses its memory.
+type Path struct {
+	// readings are in lower case with no last slash, so the root is empty. A
+	// slash inside a segment is an inner. The most normalised comes first.
+	readings []string
+	// exact is the decoded path if it was sent clean, and else empty.
+	exact string
+}
+
+// inner stands for an encoded slash that is read as part of a segment.
+const inner = "\x00"
+
+// Set reads a path as it was sent, without its query. It allocates nothing for
+// a plain path in lower case.
+func (p *Path) Set(sent string) {
+	p.readings, p.exact = p.readings[:0], ""
+	if plain(sent) {
+		p.exact = sent
+		p.readings = append(p.readings, fold(strings.TrimSuffix(sent, "/")))
+		return
+	}
+	sent, _, _ = strings.Cut(sent, "#")
+	if !strings.HasPrefix(sent, "/") {
+		sent = "/" + sent
+	} else if neededEscapesOnly(sent) {
+		p.exact = decode(sent, "/")
+		p.readings = append(p.readings, fold(strings.TrimSuffix(p.exact, "/")))
+		return
+	}
+	// Servlet containers drop ;parameters, and Windows reads \ as /.
+	spellings := []string{sent}
+	if other := dropParameters(strings.NewReplacer(`\`, "/", "%5c", "/", "%5C", "/").Replace(sent)); other != sent {
+		spellings = slices.Compact([]string{other, dropParameters(sent), sent})
+	}
+	for _, spelling := range spellings {
+		split, whole := decode(spelling, "/"), decode(spelling, inner)
+		p.add(clean(split, true))
+		p.add(clean(whole, true))
+		p.add(decode(clean(spelling, true), inner)) // %2e is not a dot segment
+		p.add(clean(whole, false))
+		p.add(split)
+		p.add(whole)
+	}
+}
+
+// Normal is the path decoded, cleaned and in lower case.
+func (p *Path) Normal() string {
+	if p.readings[0] == "" {
+		return "/"
+	}
+	return p.readings[0]
+}
+
+func (p *Path) add(reading string) {
+	if reading = fold(strings.TrimSuffix(reading, "/")); !slices.Contains(p.readings, reading) {
+		p.readings = append(p.readings, reading)
+	}
+}
+
+// plain reports whether a path can be read in only one way.
+func plain(path string) bool {
+	if path == "" || path[0] != '/' {
+		return false
+	}
+	for i := 1; i < len(path); i++ {
+		switch path[i] {
+		case '%', '\\', ';', '#', 0:
+			return false
+		case '/':
+			if path[i-1] == '/' {
+				return false
+			}
+		case '.':
+			if rest := strings.TrimPrefix(path[i+1:], "."); path[i-1] == '/' && (rest == "" || rest[0] == '/') {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// neededEscapesOnly reports whether a path is plain but for escapes that have no
+// other spelling, as of a space or of a letter outside ASCII.
+func neededEscapesOnly(path string) bool {
+	for i := range len(path) {
+		if path[i] != '%' {
+			continue
+		}
+		c, ok := escapeAt(path, i)
+		unreserved := 'a' <= c|0x20 && c|0x20 <= 'z' || '0' <= c && c <= '9' || strings.IndexByte("-._~", c) >= 0
+		if !ok || c < ' ' || unreserved || c == '/' || c == '?' {
+			return false
+		}
+	}
+	return plain(decode(path, "/"))
+}
+
+// decode undoes percent escapes once, writing slash for an encoded one. Unlike
+// package url it leaves a broken escape as it is, as lenient backends do.
+func decode(path, slash string) string {
+	if !strings.Contains(path, "%") {
+		return path
+	}
+	var out strings.Builder
+	out.Grow(len(path))
+	for i := 0; i < len(path); i++ {
+		c, escaped := escapeAt(path, i)
+		switch {
+		case !escaped:
+			out.WriteByte(path[i])
+			continue
+		case c == '/':
+			out.WriteString(slash)
+		default:
+			out.WriteByte(c)
+		}
+		i += 2
+	}
+	return out.String()
+}
+
+func escapeAt(path string, i int) (c byte, ok bool) {
+	const digits = "0123456789abcdef"
+	if path[i] != '%' || i+2 >= len(path) || path[i+1] < '0' || path[i+2] < '0' {
+		return 0, false
+	}
+	high, low := strings.IndexByte(digits, path[i+1]|0x20), strings.IndexByte(digits, path[i+2]|0x20)
+	return byte(high<<4 | low), high >= 0 && low >= 0 //nolint:gosec // two hex digits
+}
+
+// clean merges slashes and, if asked, resolves dot segments.
+func clean(path string, dots bool) string {
+	out := make([]byte, 0, len(path))
+	for segment := range strings.SplitSeq(path, "/") {
+		switch {
+		case segment == "" || dots && segment == ".":
+		case dots && segment == "..":
+			for len(out) > 0 && out[len(out)-1] != '/' {
+				out = out[:len(out)-1]
+			}
+			out = out[:max(len(out)-1, 0)]
+		default:
+			out = append(append(out, '/'), segment...)
+		}
+	}
+	return string(out)
+}
+
+func dropParameters(path string) string {
+	segments := strings.Split(path, "/")
+	for i := range segments {
+		segments[i], _, _ = strings.Cut(segments[i], ";")
+	}
+	return strings.Join(segments, "/")
+}
+
+// fold puts text in lower case. Going through upper case also catches letters
+// such as the dotless ı, which some backends take for i.
+func fold(text string) string {
+	for i := range len(text) {
+		if text[i] >= 0x80 {
+			return strings.ToLower(strings.ToUpper(text))
+		}
+	}
+	return strings.ToLower(text)
+}
+
+// next splits "/a/b" into "a" and "/b".
+func next(path string) (segment, rest string) {
+	if i := strings.IndexByte(path[1:], '/'); i >= 0 {
+		return path[1 : i+1], path[i+1:]
+	}
+	return path[1:], ""
+}
