@@ -1,0 +1,182 @@
+// Package table is the memory store's map from key hashes to state: flat,
+// open-addressed and free of pointers, so the collector never scans it.
+//
+// There are two ways in. A known key is found with no lock and taken with one
+// compare-and-swap on its own slot; that way never waits, and gives up if the
+// slot is busy or has moved. The other way holds the mutexes of the keys'
+// shards, in order, and may wait for slots. Whatever adds, moves or removes a
+// slot goes that way, so no two holders can wait for each other.
+package table
+
+import (
+	"iter"
+	"math/bits"
+	"sync/atomic"
+)
+
+const shardCount = 256
+
+// Table is safe for concurrent use.
+type Table struct {
+	hasher
+	seed    Seed
+	maxSize int64
+	grace   int64
+
+	// slots is apart from shards so that a look-up shares no line with a mutex.
+	slots  [shardCount]atomic.Pointer[[]Slot]
+	shards [shardCount]shard
+
+	size    atomic.Int64 // keys, with a listed key counted once for each entry
+	evicted atomic.Uint64
+}
+
+// New makes a table that holds up to maxSize keys and entries, and keeps state
+// for grace microseconds after it expires.
+func New(seed Seed, maxSize int, grace int64) *Table {
+	t := &Table{hasher: newHasher(seed), seed: seed, maxSize: int64(maxSize), grace: grace}
+	none := make([]Slot, 1) // stays empty: the first insert replaces it
+	for i := range t.shards {
+		t.slots[i].Store(&none)
+		t.shards[i].table, t.shards[i].slots = t, &t.slots[i]
+	}
+	return t
+}
+
+// Size is what counts against the cap: keys, or a listed key's entries.
+func (t *Table) Size() int { return int(t.size.Load()) }
+
+// Evicted is how many keys were dropped for room while they still had usage.
+func (t *Table) Evicted() uint64 { return t.evicted.Load() }
+
+// TryLock returns the locked slot of a known key that is not listed. If it
+// returns nil, use [Table.Lock].
+func (t *Table) TryLock(hash uint64) *Slot {
+	slots, word := *t.slots[hash>>56].Load(), wordOf(hash, false)
+	// Swapping before reading fetches the line once, ready to write; on two
+	// cores a read first would fetch it twice.
+	if slot := &slots[home(word, len(slots))]; slot.word.CompareAndSwap(word, word|locked) {
+		return slot
+	}
+	if i, found := find(slots, word); found && slots[i].word.CompareAndSwap(word, word|locked) {
+		return &slots[i]
+	}
+	return nil
+}
+
+// A Key is one key of a decision. The caller sets Hash and Listed, and
+// [Table.Lock] reads the rest. To write, the caller also sets Changed.
+type Key struct {
+	Hash    uint64
+	Listed  bool
+	Changed bool
+	Weight  uint8
+	State   State
+	Entries []Entry
+
+	slot *Slot
+}
+
+// A Hold is the shards that [Table.Lock] had to take.
+type Hold [shardCount / 64]uint64
+
+// Lock takes distinct keys for one atomic decision. It returns the time to
+// decide at: now, unless a key may have been dropped as idle at a later one.
+func (t *Table) Lock(keys []Key, now int64) (Hold, int64) {
+	var hold Hold
+	if t.tryLockAll(keys) {
+		return hold, now
+	}
+	for i := range keys {
+		hold[keys[i].Hash>>62] |= 1 << (keys[i].Hash >> 56 & 63)
+	}
+	for i := range hold.shards() {
+		t.shards[i].mu.Lock()
+	}
+	for i := range keys {
+		s := &t.shards[keys[i].Hash>>56]
+		if !s.read(&keys[i]) {
+			now = max(now, s.floor)
+		}
+	}
+	return hold, now
+}
+
+// Unlock writes the changed keys and lets go. It reports whether the table grew.
+func (t *Table) Unlock(keys []Key, hold Hold, now int64) (grew bool) {
+	growth := 0
+	for i := range keys {
+		if k := &keys[i]; k.slot != nil {
+			if k.Changed {
+				growth += t.shards[k.Hash>>56].write(k)
+			}
+			k.slot.Unlock()
+		}
+	}
+	// Inserting can move slots, so it comes after they are all unlocked.
+	for i := range keys {
+		if k := &keys[i]; k.slot == nil && k.Changed && k.State.Expires != 0 {
+			growth += t.shards[k.Hash>>56].insert(k, now)
+		}
+	}
+	for i := range hold.shards() {
+		t.shards[i].mu.Unlock()
+	}
+	if growth != 0 && t.size.Add(int64(growth)) > t.maxSize {
+		t.evict(now)
+	}
+	return growth > 0
+}
+
+func (t *Table) tryLockAll(keys []Key) bool {
+	for i := range keys {
+		k := &keys[i]
+		if !k.Listed {
+			k.slot = t.TryLock(k.Hash)
+		}
+		if k.slot == nil {
+			for j := range i {
+				keys[j].slot.Unlock()
+				keys[j].slot = nil
+			}
+			return false
+		}
+		k.State = k.slot.State()
+	}
+	return true
+}
+
+func (h Hold) shards() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for i, set := range h {
+			for ; set != 0; set &= set - 1 {
+				if !yield(i*64 + bits.TrailingZeros64(set)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// home maps a word onto any number of slots, so that a shard can grow in small steps.
+func home(word uint64, slots int) int {
+	i, _ := bits.Mul64(word&^locked, uint64(slots))
+	return int(i)
+}
+
+// find returns the index of a word, or of the empty slot that ends its run.
+// Without the shard's mutex it may miss a word that is being moved.
+func find(slots []Slot, word uint64) (int, bool) {
+	for i := home(word, len(slots)); ; i = next(i, len(slots)) {
+		if w := slots[i].word.Load() &^ locked; w == word || w == 0 {
+			return i, w != 0
+		}
+	}
+}
+
+func next(i, slots int) int {
+	if i++; i == slots {
+		return 0
+	}
+	return i
+}

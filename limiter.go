@@ -1,0 +1,199 @@
+package stint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+
+	"github.com/stint/stint/internal/algorithm"
+)
+
+// Config configures a [Limiter]. The zero value keeps usage in memory.
+type Config struct {
+	// Store keeps the usage, and is closed with the limiter.
+	Store Store
+	// Observer hears of decisions. [Limiter.Observe] adds more.
+	Observer Observer
+}
+
+// A Limiter decides claims against a store. It is safe for concurrent use, and
+// one serves any number of limits.
+//
+// The claims of one call are one decision: all are spent or none is. A refusal
+// is an answer; an error means that the question was wrong or the caller gave up.
+type Limiter struct {
+	store     Store
+	memory    *MemoryStore // the store again, if it is one, to skip the interface
+	observers observers
+	queues    queues
+	holders   atomic.Int64
+}
+
+// New makes a limiter.
+func New(config Config) *Limiter {
+	l := &Limiter{store: config.Store}
+	if l.store == nil {
+		l.store = NewMemoryStore(MemoryConfig{})
+	}
+	l.memory, _ = l.store.(*MemoryStore)
+	l.holders.Store(rand.Int64N(1 << 62)) //nolint:gosec // holders need only differ between nodes
+	if config.Observer != nil {
+		l.Observe(config.Observer)
+	}
+	return l
+}
+
+// Store is where the limiter keeps usage.
+func (l *Limiter) Store() Store { return l.store }
+
+// Close closes the store.
+func (l *Limiter) Close() error { return l.store.Close() }
+
+// Allow spends the claims if all of them have room now. It does not queue, and
+// so can pass callers of [Limiter.Wait].
+func (l *Limiter) Allow(ctx context.Context, claims ...Claim) (d Decision, err error) {
+	if len(claims) == 1 && l.memory != nil && claims[0].valid() && !l.Observed() && ctx.Err() == nil &&
+		l.memory.allowKnown(&claims[0], &d) {
+		return d, nil
+	}
+	return l.verb(ctx, claims, Enforce)
+}
+
+// Peek says what Allow would decide, and spends nothing. Remaining is what is
+// left now, before the claims.
+func (l *Limiter) Peek(ctx context.Context, claims ...Claim) (Decision, error) {
+	return l.verb(ctx, claims, Peek)
+}
+
+// Charge spends the claims for work that is already done, so it is always
+// allowed and may leave a debt that refuses later calls until it is paid off.
+// It goes ahead even if ctx is done: hanging up must not lower a bill.
+func (l *Limiter) Charge(ctx context.Context, claims ...Claim) (Decision, error) {
+	return l.verb(ctx, claims, Force)
+}
+
+// Refund gives back claims that d spent, or part of their cost, and frees
+// concurrency slots. Only what still counts is returned: nothing, once the
+// window has passed or the bucket has refilled. A decision that spent nothing
+// refunds nothing. It goes ahead even if ctx is done.
+func (l *Limiter) Refund(ctx context.Context, d Decision, claims ...Claim) error {
+	b, err := l.newBatch(claims, Force)
+	if err != nil {
+		return err
+	}
+	defer b.release()
+	if !d.receipt.spent {
+		return nil
+	}
+	for i, c := range claims {
+		b.ops[i] = d.refund(c)
+	}
+	return l.settle(ctx, b.ops)
+}
+
+// Reset makes the claims' keys fresh, whatever their costs.
+func (l *Limiter) Reset(ctx context.Context, claims ...Claim) error {
+	_, err := l.verb(ctx, claims, Reset)
+	return err
+}
+
+// Decide is what the verbs are made of, for gates that mix modes. It checks the
+// ops, answers them as [Store.Decide] does, and sends no event.
+//
+// If every Enforce op that has no room has a MaxWait, it queues as Wait does. A
+// turn that would come too late, and a full queue, are refusals and not errors.
+func (l *Limiter) Decide(ctx context.Context, ops []Op) error {
+	if len(ops) > MaxClaims {
+		return errTooManyClaims
+	}
+	waits := false
+	for i := range ops {
+		op := &ops[i]
+		claim := op.Claim
+		if op.Mode == Force && claim.Cost < 0 {
+			claim.Cost, op.Cost = 0, max(op.Cost, -algorithm.MaxUsed)
+		}
+		if !claim.valid() {
+			return claim.mistake()
+		}
+		if op.Mode > Reset {
+			return fmt.Errorf("stint: limit %q: unknown mode %d; use Enforce, Observe, Force, Peek or Reset", op.Limit.Name(), op.Mode)
+		}
+		waits = waits || op.waits()
+	}
+	l.nameHolder(ops)
+	if !waits {
+		return l.apply(ctx, ops)
+	}
+	_, err := l.await(ctx, ops)
+	return err
+}
+
+var errTooManyClaims = errors.New("stint: more than 256 claims in one decision; split them, or add up those on one key")
+
+func (l *Limiter) verb(ctx context.Context, claims []Claim, mode Mode) (Decision, error) {
+	b, err := l.newBatch(claims, mode)
+	if err != nil {
+		return Decision{}, err
+	}
+	defer b.release()
+	switch mode {
+	case Enforce:
+		return b.allow(ctx)
+	case Force:
+		err = l.settle(ctx, b.ops)
+	case Peek:
+		addUp(b.ops)
+		fallthrough
+	default:
+		if err = ctx.Err(); err == nil {
+			err = l.apply(ctx, b.ops)
+		}
+	}
+	return b.decision(err)
+}
+
+// apply sends valid ops to the store, and tells those waiting of any new room.
+func (l *Limiter) apply(ctx context.Context, ops []Op) error {
+	if len(ops) == 0 {
+		return nil
+	}
+	err := l.store.Decide(ctx, ops)
+	l.queues.wakeAfter(ops)
+	return err
+}
+
+// settle applies ops whether or not the caller is still there.
+func (l *Limiter) settle(ctx context.Context, ops []Op) error {
+	if l.memory == nil {
+		ctx = context.WithoutCancel(ctx)
+	}
+	return l.apply(ctx, ops)
+}
+
+// nameHolder gives one new holder to the ops that take slots and have none.
+func (l *Limiter) nameHolder(ops []Op) {
+	var holder int64
+	for i := range ops {
+		if op := &ops[i]; op.Limit.def.Kind == algorithm.Concurrency && op.Holder == 0 && op.Cost > 0 {
+			if holder == 0 {
+				holder = l.holders.Add(1)
+			}
+			op.Holder = holder
+		}
+	}
+}
+
+// addUp gives the last op on each key the cost of all of them, as Enforce would.
+func addUp(ops []Op) {
+	for i := range ops {
+		for j := i - 1; j >= 0; j-- {
+			if ops[i].sameUsage(&ops[j].Claim) {
+				ops[i].Cost = min(ops[i].Cost, MaxCount+1) + min(ops[j].Cost, MaxCount+1)
+				break
+			}
+		}
+	}
+}

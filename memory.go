@@ -1,0 +1,136 @@
+package stint
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stint/stint/internal/algorithm"
+	"github.com/stint/stint/internal/table"
+)
+
+// DefaultMaxKeys is the default of [MemoryConfig.MaxKeys].
+const DefaultMaxKeys = 4_000_000
+
+// sweepEvery is how often idle keys are dropped, while there are keys.
+const sweepEvery = 10 * time.Second
+
+// MemoryConfig configures a [MemoryStore]. The zero value works.
+type MemoryConfig struct {
+	// MaxKeys bounds memory, at about 50 bytes a key; each entry of a sliding
+	// log counts as a key. Idle keys go first, which changes no decision.
+	// After them the least-used go, so a flood cannot free an exhausted key.
+	MaxKeys int
+
+	// Clock replaces the real time, for tests and replays. It must give times
+	// from 1970 to 2155. The store then starts no timer, and drops idle keys
+	// only as it needs room.
+	Clock func() time.Time
+}
+
+// MemoryStore is the [Store] of one process. It grows with use, and shrinks by
+// itself as keys go idle.
+//
+// Its clock is monotonic, so limits go on refilling when the wall clock steps
+// back. It follows the wall clock forward, as after a suspend, within 10 seconds.
+type MemoryStore struct {
+	table   atomic.Pointer[table.Table] // replaced only by Restore
+	start   time.Time
+	base    atomic.Int64 // start, in Unix microseconds
+	clock   func() time.Time
+	maxKeys int
+
+	sweeping atomic.Bool
+	mu       sync.Mutex
+	sweeper  *time.Timer
+	closed   bool
+	records  map[string]*memoryRecords
+}
+
+// MemoryStats is a reading of a [MemoryStore].
+type MemoryStats struct {
+	// Keys is what counts against MaxKeys now.
+	Keys    int
+	MaxKeys int
+	// Evicted is how many keys have lost their usage because the store was full.
+	Evicted uint64
+}
+
+// NewMemoryStore makes an empty store.
+func NewMemoryStore(config MemoryConfig) *MemoryStore {
+	m := &MemoryStore{start: time.Now(), clock: config.Clock, maxKeys: config.MaxKeys, records: map[string]*memoryRecords{}}
+	if m.maxKeys <= 0 {
+		m.maxKeys = DefaultMaxKeys
+	}
+	m.base.Store(m.start.UnixMicro())
+	var seed table.Seed
+	_, _ = rand.Read(seed[:]) // never fails
+	m.table.Store(table.New(seed, m.maxKeys, algorithm.MaxLate))
+	return m
+}
+
+// Decide implements [Store]. It never waits, so it ignores ctx.
+func (m *MemoryStore) Decide(_ context.Context, ops []Op) error {
+	now := m.ticks()
+	if now < 0 || now > algorithm.MaxTime {
+		return fmt.Errorf("stint: the clock says %v; use a time from 1970 to 2155", time.UnixMicro(now).UTC())
+	}
+	if m.decide(ops, now) && m.clock == nil && !m.sweeping.Load() {
+		m.scheduleSweep()
+	}
+	return nil
+}
+
+// Now implements [Store].
+func (m *MemoryStore) Now() time.Time { return time.UnixMicro(m.ticks()) }
+
+// Stats reads the store's size.
+func (m *MemoryStore) Stats() MemoryStats {
+	t := m.table.Load()
+	return MemoryStats{Keys: t.Size(), MaxKeys: m.maxKeys, Evicted: t.Evicted()}
+}
+
+// Close stops the sweeping of idle keys. The store still decides, and can be saved.
+func (m *MemoryStore) Close() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed = true; m.sweeper != nil {
+		m.sweeper.Stop()
+	}
+	return nil
+}
+
+func (m *MemoryStore) ticks() int64 {
+	if m.clock != nil {
+		return m.clock().UnixMicro()
+	}
+	return m.realTicks()
+}
+
+// realTicks reads only the monotonic clock, which is half the cost of time.Now.
+func (m *MemoryStore) realTicks() int64 {
+	return m.base.Load() + int64(uint64(time.Since(m.start))/1000)
+}
+
+// scheduleSweep arms a timer and not a goroutine, so a store that is never
+// closed is collected once its keys have gone idle.
+func (m *MemoryStore) scheduleSweep() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.sweeping.Swap(true) || m.closed {
+		return
+	}
+	if behind := time.Now().UnixMicro() - m.realTicks(); behind > time.Second.Microseconds() {
+		m.base.Add(behind)
+	}
+	m.sweeper = time.AfterFunc(sweepEvery, func() {
+		t := m.table.Load()
+		t.Sweep(m.realTicks())
+		if m.sweeping.Store(false); t.Size() > 0 {
+			m.scheduleSweep()
+		}
+	})
+}
