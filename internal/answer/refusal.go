@@ -1,0 +1,140 @@
+package answer
+
+import (
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/stint/stint"
+)
+
+// Refuse writes the whole answer to a refused request.
+func Refuse(w http.ResponseWriter, t *stint.Ticket) {
+	Headers(w.Header(), t)
+	writeJSON(w, Status(t), AppendBody(make([]byte, 0, 192), t))
+}
+
+// Error writes a failure that is not a refusal, in the shape of one.
+func Error(w http.ResponseWriter, status int, code, message string) {
+	w.Header()["Cache-Control"] = []string{"no-store"}
+	writeJSON(w, status, append(appendError(nil, code, message), "}}\n"...))
+}
+
+// Status is the HTTP status of a refusal.
+func Status(t *stint.Ticket) int {
+	if t.Answer != nil && t.Answer.Status != 0 {
+		return t.Answer.Status
+	}
+	return t.Code.Status()
+}
+
+// Code is the reason for a refusal. A gate that gives none is taken to be a rate limit.
+func Code(t *stint.Ticket) stint.Code {
+	if t.Code == "" {
+		return stint.CodeRateLimited
+	}
+	return t.Code
+}
+
+// RetryAfter is the wait in whole seconds, rounded up and at least 1. There is
+// none for an admitted request, or where waiting will not help.
+func RetryAfter(t *stint.Ticket) (wait int64, ok bool) {
+	if t.Allowed || t.RetryAfter == stint.Never || t.Code == stint.CodeBlocked && t.RetryAfter <= 0 {
+		return 0, false
+	}
+	return max(seconds(t.RetryAfter), 1), true
+}
+
+// Message is the text of a refusal, for a person. Where there is no wait,
+// {retryAfter} in a gate's own message reads as ∞.
+func Message(t *stint.Ticket) string {
+	wait, waits := RetryAfter(t)
+	if t.Answer != nil && t.Answer.Message != "" {
+		text := "∞"
+		if waits {
+			text = strconv.FormatInt(wait, 10)
+		}
+		return strings.ReplaceAll(t.Answer.Message, "{retryAfter}", text)
+	}
+	switch {
+	case !waits:
+		return reason(t.Code)
+	case wait == 1:
+		return reason(t.Code) + " Try again in 1 second."
+	}
+	return reason(t.Code) + " Try again in " + strconv.FormatInt(wait, 10) + " seconds."
+}
+
+func reason(code stint.Code) string {
+	switch code {
+	case stint.CodeConcurrencyLimited:
+		return "Too many requests at once."
+	case stint.CodeCostTooHigh:
+		return "This request costs more than the limit ever allows."
+	case stint.CodeBanned:
+		return "Banned for a time after too many refused requests."
+	case stint.CodeBlocked:
+		return "This request is blocked."
+	case stint.CodeOverloaded:
+		return "The service is overloaded."
+	case stint.CodeBreakerOpen:
+		return "The service is failing, and is being given time to recover."
+	case stint.CodeStoreUnavailable:
+		return "Limits cannot be checked at the moment."
+	default:
+		return "Too many requests."
+	}
+}
+
+// AppendBody appends the JSON body of a refusal.
+func AppendBody(dst []byte, t *stint.Ticket) []byte {
+	dst = appendError(dst, string(Code(t)), Message(t))
+	if wait, ok := RetryAfter(t); ok {
+		dst = strconv.AppendInt(append(dst, `,"retryAfter":`...), wait, 10)
+	}
+	if t.Rule != "" {
+		dst = appendString(append(dst, `,"rule":`...), t.Rule)
+	}
+	return append(dst, "}}\n"...)
+}
+
+func refusalHeaders(h http.Header, t *stint.Ticket) {
+	h["Cache-Control"] = []string{"no-store"}
+	if wait, ok := RetryAfter(t); ok {
+		h[HeaderRetryAfter] = []string{strconv.FormatInt(wait, 10)}
+	}
+	if t.Answer == nil {
+		return
+	}
+	for name, value := range t.Answer.RefusalHeaders {
+		if name == "Vary" { // an outer middleware's reasons to vary still hold
+			h.Add(name, value)
+		} else {
+			h[name] = []string{value}
+		}
+	}
+}
+
+func writeJSON(w http.ResponseWriter, status int, body []byte) {
+	w.Header()["Content-Type"] = []string{"application/json"}
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // fails only if the caller has left
+}
+
+func appendError(dst []byte, code, message string) []byte {
+	dst = appendString(append(dst, `{"error":{"code":`...), code)
+	return appendString(append(dst, `,"message":`...), message)
+}
+
+// appendString appends a JSON string. Refusing must be cheap, so text with
+// nothing to escape skips the encoder.
+func appendString(dst []byte, text string) []byte {
+	for _, c := range []byte(text) {
+		if c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
+			quoted, _ := json.Marshal(text) // a string always encodes
+			return append(dst, quoted...)
+		}
+	}
+	return append(append(append(dst, '"'), text...), '"')
+}

@@ -1,0 +1,26 @@
+package stinthttp
+
+import (
+	"context"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/internal/httpgate"
+)
+
+// DecisionFrom returns the decision that admitted the request of ctx, and
+// whether any middleware of this package saw it. Of several, it is the strictest.
+func DecisionFrom(ctx context.Context) (stint.Decision, bool) {
+	if x := httpgate.From(ctx); x != nil {
+		return x.Decision(), true
+	}
+	return stint.Decision{}, false
+}
+
+// Degraded names the rules that the request of ctx is over but that let it in,
+// so that the handler can answer with less. It is usually empty.
+func Degraded(ctx context.Context) []string { return httpgate.From(ctx).Degraded() }
+
+// ReportCost states what the request of ctx really cost, for a gate that
+// reserved an estimate. The last call before the handler returns counts. It is
+// safe from any goroutine, and does nothing outside the middleware.
+func ReportCost(ctx context.Context, cost int64) { httpgate.From(ctx).ReportCost(cost) }

@@ -1,0 +1,90 @@
+// Package stinthttp puts limits on HTTP servers and clients.
+//
+// For a server, [PerClient] is the one-liner, [Limit] takes claims chosen in
+// code, and [Middleware] takes any gate. They answer a refusal with 429 or 503
+// and a JSON body, put X-RateLimit headers on every response, and leave
+// streaming, WebSockets and [http.ResponseController] working.
+package stinthttp
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/internal/clientaddr"
+	"github.com/stint/stint/internal/httpgate"
+)
+
+// PrivateNetworks are the ranges that the internet does not route, loopback
+// included. Trust them if your load balancer is in one and no caller is.
+var PrivateNetworks = slices.Clone([]netip.Prefix(clientaddr.Private))
+
+// Config sets up [Middleware]. The zero value trusts no proxy.
+type Config struct {
+	// TrustedProxies are the peers whose X-Forwarded-For is believed. A policy
+	// that has trusted_proxies uses those instead.
+	TrustedProxies []netip.Prefix
+	// Refuse, if set, writes the status and body of a refusal in place of the
+	// default. Retry-After and the other headers are already set.
+	Refuse func(w http.ResponseWriter, r *http.Request, t stint.Ticket)
+	// Logger hears of a gate's errors, and of a proxy that seems to be missing
+	// from TrustedProxies. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// Middleware lets through the requests that gate admits, and ends each ticket
+// however the request ends. If the gate returns an error the answer is 500.
+//
+// The gate sees the path as it was sent, whatever [http.StripPrefix] did to it.
+// Headers named Stint-* are dropped from the request, and one that is over a
+// rule set to degrade gets Stint-Degraded, as does its response.
+func Middleware(gate stint.Gate, config Config) func(http.Handler) http.Handler {
+	return wrap(gate, config, "stinthttp.Config.TrustedProxies, or your policy's trusted_proxies")
+}
+
+// PerClient gives each client address a token bucket of rate, in memory. IPv6
+// counts by /64. Behind a load balancer, list its ranges or [PrivateNetworks],
+// or all callers will count as one.
+//
+// Handlers wrapped by the result of one call share their allowance.
+func PerClient(rate stint.Rate, trustedProxies ...netip.Prefix) func(http.Handler) http.Handler {
+	lim := stint.New(stint.Config{})
+	limit := stint.TokenBucket("client", rate, 0)
+	gate := stint.GateFunc(func(ctx context.Context, r *stint.Request) (stint.Ticket, error) {
+		d, err := lim.Allow(ctx, limit.For(clientaddr.Key(r.Client)))
+		if err != nil {
+			return stint.Ticket{}, err
+		}
+		return stint.TicketFor(d), nil
+	})
+	return wrap(gate, Config{TrustedProxies: trustedProxies}, "the arguments of stinthttp.PerClient")
+}
+
+// Limit decides the claims of each request together. A request with none is
+// admitted, and a concurrency claim is held until the request ends.
+func Limit(lim *stint.Limiter, claims func(*http.Request) []stint.Claim) func(http.Handler) http.Handler {
+	gate := stint.GateFunc(func(ctx context.Context, r *stint.Request) (stint.Ticket, error) {
+		return lim.Admit(ctx, claims(httpgate.Original(r))...)
+	})
+	return wrap(gate, Config{}, "")
+}
+
+// ClientKey is the key of r's client address, for a claim: "192.0.2.1", or
+// "2001:db8::/64". X-Forwarded-For is believed only from trustedProxies.
+func ClientKey(r *http.Request, trustedProxies ...netip.Prefix) string {
+	client, _ := clientaddr.Ranges(trustedProxies).Resolve(clientaddr.Peer(r.RemoteAddr), r.Header[clientaddr.Header])
+	return clientaddr.Key(client)
+}
+
+func wrap(gate stint.Gate, config Config, trustSetting string) func(http.Handler) http.Handler {
+	trusted := slices.Clone(config.TrustedProxies)
+	return func(next http.Handler) http.Handler {
+		return &httpgate.Handler{
+			Gate: gate, Next: next, Trusted: trusted, TrustSetting: trustSetting,
+			Refuse: config.Refuse, Log: config.Logger,
+		}
+	}
+}
