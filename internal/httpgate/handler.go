@@ -81,9 +81,6 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (h *Handler) refuse(x *Exchange) {
 	x.status, x.unreached = answer.Status(&x.ticket), true
-	if x.outer != nil {
-		x.outer.Unreached()
-	}
 	if h.Refuse == nil {
 		answer.Refuse(x.w, &x.ticket)
 		return

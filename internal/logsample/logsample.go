@@ -2,6 +2,10 @@
 package logsample
 
 import (
+	"context"
+	"log"
+	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -19,4 +23,22 @@ func (s *Sampler) Next() (skipped int64, ok bool) {
 	}
 	s.skipped.Add(1)
 	return 0, false
+}
+
+// Logger is a sampled logger for net/http, which writes a line for each bad connection.
+func Logger(to *slog.Logger, level slog.Level) *log.Logger {
+	return log.New(&lines{to: to, level: level}, "", 0)
+}
+
+type lines struct {
+	to      *slog.Logger
+	level   slog.Level
+	sampler Sampler
+}
+
+func (l *lines) Write(line []byte) (int, error) {
+	if skipped, ok := l.sampler.Next(); ok {
+		l.to.Log(context.Background(), l.level, strings.TrimSpace(string(line)), "skipped", skipped)
+	}
+	return len(line), nil
 }

@@ -1,0 +1,194 @@
+// Package gateway is the reverse proxy of "stint serve".
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/internal/answer"
+	"github.com/stint/stint/internal/httpgate"
+	"github.com/stint/stint/internal/logsample"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	// idleTimeout is below the 5 s after which Node, uvicorn and Apache close an
+	// idle connection, so that a POST is not sent into one as it closes.
+	idleTimeout  = 4 * time.Second
+	maxIdleConns = 1024
+)
+
+// Config sets up a [Gateway].
+type Config struct {
+	// Upstream comes from [ParseUpstream].
+	Upstream *url.URL
+	// RewriteHost sends the upstream's own name as Host, in place of the caller's.
+	RewriteHost bool
+	// Timeout is how long the upstream may take to begin its answer; 0 is for ever.
+	Timeout time.Duration
+
+	Gate           stint.Gate
+	TrustedProxies []netip.Prefix
+	Log            *slog.Logger
+}
+
+// A Gateway passes the requests that its gate admits to one upstream.
+type Gateway struct {
+	config    Config
+	gated     httpgate.Handler
+	proxy     httputil.ReverseProxy
+	transport *http.Transport
+	scheme    string
+	failures  logsample.Sampler
+}
+
+// ParseUpstream reads the address of an upstream. With no scheme it is http.
+func ParseUpstream(text string) (*url.URL, error) {
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	u, err := url.Parse(strings.TrimSpace(text))
+	switch {
+	case strings.Contains(text, "@"): // first, so that no message repeats a password
+		return nil, errors.New("it has a user name or password; leave them out, as callers' own Authorization is passed on")
+	case err != nil || u.Hostname() == "":
+		return nil, fmt.Errorf("%q is not a URL; write it as http://127.0.0.1:3000", text)
+	case u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "h2c":
+		return nil, fmt.Errorf("unknown scheme %q; use http, https, or h2c for HTTP/2 without TLS", u.Scheme)
+	case u.Path != "" && u.Path != "/" || u.RawQuery != "" || u.Fragment != "":
+		// Under a prefix, /../prefix/login would reach /login unseen by its rule.
+		return nil, fmt.Errorf("it has a path or query, but the upstream gets each path as it was sent; use %s://%s", u.Scheme, u.Host)
+	}
+	return u, nil
+}
+
+// New makes a gateway. It connects to nothing until there is a request.
+func New(config Config) *Gateway {
+	g := &Gateway{config: config, scheme: config.Upstream.Scheme}
+	g.transport = &http.Transport{
+		DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSHandshakeTimeout:   connectTimeout,
+		ResponseHeaderTimeout: config.Timeout,
+		ExpectContinueTimeout: time.Second,
+		IdleConnTimeout:       idleTimeout,
+		MaxIdleConnsPerHost:   maxIdleConns,
+		DisableCompression:    true,
+		ForceAttemptHTTP2:     true,
+	}
+	if g.scheme == "h2c" {
+		g.scheme, g.transport.Protocols = "http", new(http.Protocols)
+		g.transport.Protocols.SetUnencryptedHTTP2(true)
+	}
+	g.proxy = httputil.ReverseProxy{
+		Rewrite: g.rewrite, Transport: g.transport, BufferPool: new(bufferPool),
+		ModifyResponse: markUpgrade, ErrorHandler: g.fail, ErrorLog: logsample.Logger(config.Log, slog.LevelWarn),
+	}
+	g.gated = httpgate.Handler{
+		Gate: config.Gate, Next: http.HandlerFunc(g.forward), Trusted: config.TrustedProxies, Log: config.Log,
+		TrustSetting: "--trusted-proxies, or trusted_proxies in the policy file",
+	}
+	return g
+}
+
+// Close drops the idle connections to the upstream.
+func (g *Gateway) Close() { g.transport.CloseIdleConnections() }
+
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case r.Method == http.MethodConnect:
+		answer.Error(w, http.StatusNotImplemented, "BAD_REQUEST", "This gateway does not tunnel.")
+	case r.URL.Opaque != "" || strings.ContainsAny(r.RequestURI, "# ") || !httpguts.ValidHeaderFieldName(r.Method):
+		// net/http lets these by, and an upstream could read them as another path than the rules did.
+		answer.Error(w, http.StatusBadRequest, "BAD_REQUEST", "The request's method or target is not valid. Write # as %23 and a space as %20.")
+	default:
+		g.gated.ServeHTTP(w, r)
+	}
+}
+
+// forward may change r, which is the gate's own copy.
+func (g *Gateway) forward(w http.ResponseWriter, r *http.Request) {
+	// After any other upgrade, such as to h2c, a caller could send requests that no rule sees.
+	if lines := r.Header["Upgrade"]; len(lines) > 0 && (len(lines) > 1 || !strings.EqualFold(lines[0], "websocket")) {
+		r.Header = r.Header.Clone()
+		delete(r.Header, "Upgrade")
+	}
+	if r.ContentLength != 0 {
+		w = watchUpload(w, r)
+	}
+	w.Header()["Content-Type"] = nil // net/http would guess one that the upstream left out
+	g.proxy.ServeHTTP(w, r)
+}
+
+// markUpgrade adds our headers to a 101, which the proxy writes by itself.
+func markUpgrade(res *http.Response) error {
+	if res.StatusCode == http.StatusSwitchingProtocols {
+		answer.Headers(res.Header, httpgate.From(res.Request.Context()).Ticket())
+	}
+	return nil
+}
+
+// fail answers a request that the upstream did not. A caller's own fault must
+// not look like the upstream's, which is refunded and trips the breaker.
+func (g *Gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
+	bodyErr := uploadError(w)
+	switch {
+	case errors.Is(bodyErr, os.ErrDeadlineExceeded):
+		answer.Error(w, http.StatusRequestTimeout, "REQUEST_TIMEOUT", "The request's body stopped arriving.")
+	case bodyErr != nil:
+		answer.Error(w, http.StatusBadRequest, "BAD_REQUEST", "The request's body is cut short or not valid.")
+	case errors.Is(r.Context().Err(), context.Canceled):
+		w.WriteHeader(httpgate.StatusCallerLeft)
+	default:
+		g.upstreamFailed(w, r, err)
+	}
+}
+
+func (g *Gateway) upstreamFailed(w http.ResponseWriter, r *http.Request, err error) {
+	if skipped, ok := g.failures.Next(); ok {
+		g.config.Log.Error("the upstream failed", "upstream", g.config.Upstream.Host, "error", err, "skipped", skipped)
+	}
+	var (
+		network     *net.OpError
+		certificate *tls.CertificateVerificationError
+		timeout     net.Error
+	)
+	message := "The upstream did not give a valid answer."
+	if errors.As(err, &network) && network.Op == "dial" || errors.As(err, &certificate) {
+		httpgate.From(r.Context()).Unreached()
+		message = "The upstream could not be reached."
+	}
+	if errors.As(err, &timeout) && timeout.Timeout() {
+		answer.Error(w, http.StatusGatewayTimeout, "UPSTREAM_TIMEOUT", "The upstream did not answer in time.")
+		return
+	}
+	answer.Error(w, http.StatusBadGateway, "UPSTREAM_FAILED", message)
+}
+
+// bufferPool saves allocating a buffer for each response.
+type bufferPool struct{ pool sync.Pool }
+
+type buffer = [32 << 10]byte
+
+func (p *bufferPool) Get() []byte {
+	if buf, ok := p.pool.Get().(*buffer); ok {
+		return buf[:]
+	}
+	return new(buffer)[:]
+}
+
+func (p *bufferPool) Put(buf []byte) { p.pool.Put((*buffer)(buf)) }
