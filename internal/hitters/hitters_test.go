@@ -1,0 +1,178 @@
+package hitters
+
+import (
+	"math/rand/v2"
+	"net/netip"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stint/stint"
+)
+
+var start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+
+type agent []string
+
+func (a agent) Header(string) []string   { return a }
+func (agent) Attr(string) (string, bool) { return "", false }
+func (agent) Body(int) ([]byte, bool)    { return nil, true }
+
+func refusal(client netip.Addr, key, path, userAgent string) *stint.Event {
+	return &stint.Event{
+		Code:    stint.CodeRateLimited,
+		Request: &stint.Request{Client: client, Method: "GET", Path: path, Fields: agent{userAgent}},
+		Results: []stint.Result{{Rule: "all", Key: "global"}, {Rule: "guests", Key: key, Effect: stint.Refused}},
+	}
+}
+
+func heap() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+func TestTopTenAmongAMillionCallers(t *testing.T) {
+	const callers = 1_000_000
+	truth := func(caller int) int { return 1000 - 50*caller } // each under 0.1% of the traffic
+	address := func(caller int) netip.Addr {
+		return netip.AddrFrom4([4]byte{10, byte(caller >> 16), byte(caller >> 8), byte(caller)})
+	}
+	var stream []int
+	for caller := range callers {
+		stream = append(stream, caller)
+	}
+	for caller := range 10 {
+		stream = append(stream, slices.Repeat([]int{caller}, truth(caller)-1)...)
+	}
+	rand.New(rand.NewPCG(1, 1)).Shuffle(len(stream), func(i, j int) { stream[i], stream[j] = stream[j], stream[i] })
+
+	for window, span := range map[Window]time.Duration{Minute: 50 * time.Second, Hour: 50 * time.Minute} {
+		before := heap()
+		tracker := New(false)
+		const folds = 50
+		for i, caller := range stream {
+			key := strconv.Itoa(caller)
+			tracker.Observe(refusal(address(caller), key, "/", key))
+			if (i+1)%(len(stream)/folds) == 0 {
+				tracker.Fold(start.Add(span / time.Duration(len(stream)) * time.Duration(i)))
+			}
+		}
+		tracker.Fold(start.Add(span))
+		if used := heap() - before; used > 8<<20 {
+			t.Errorf("the tracker holds %d bytes", used)
+		} else {
+			t.Logf("the tracker holds %d bytes", used)
+		}
+		report := tracker.Report(window, 10)
+		if report.Addresses.Total != int64(len(stream)) {
+			t.Errorf("a total of %d, want %d", report.Addresses.Total, len(stream))
+		}
+		for caller := range 10 {
+			for key, list := range map[string]List{address(caller).String(): report.Addresses, strconv.Itoa(caller): report.Keys} {
+				i := slices.IndexFunc(list.Top, func(h Hitter) bool { return h.Key == key })
+				if i < 0 || list.Top[i].Count > int64(truth(caller)) || list.Top[i].Count < int64(truth(caller))*7/10 {
+					t.Errorf("over %v, %s sent %d but the top ten are %v", span, key, truth(caller), list.Top)
+				}
+			}
+		}
+	}
+}
+
+func TestWindowsForget(t *testing.T) {
+	tracker := New(false)
+	tracker.Observe(refusal(netip.MustParseAddr("192.0.2.1"), "k", "/", ""))
+	for _, step := range []struct {
+		at           time.Duration
+		minute, hour int
+	}{{0, 1, 1}, {59 * time.Second, 1, 1}, {time.Minute, 0, 1}, {59 * time.Minute, 0, 1}, {time.Hour, 0, 0}} {
+		tracker.Fold(start.Add(step.at))
+		minute, hour := tracker.Report(Minute, 5).Keys, tracker.Report(Hour, 5).Keys
+		if len(minute.Top) != step.minute || len(hour.Top) != step.hour || hour.Total != int64(step.hour) {
+			t.Errorf("at %v: the minute has %v and the hour %v", step.at, minute, hour)
+		}
+	}
+}
+
+func TestLabels(t *testing.T) {
+	tracker := New(false)
+	long := strings.Repeat("é", 500)
+	for _, client := range []string{"192.0.2.1", "::ffff:192.0.2.1", "192.0.2.2", "2001:db8:1:2::1", "2001:db8:1:2::2", "2001:db8:1:3::1"} {
+		tracker.Observe(refusal(netip.MustParseAddr(client), "u_1", "/users/"+strconv.Itoa(len(client)), "x"+long))
+	}
+	for _, key := range []string{"sk-live-secret", "sk-live-secret", "198.51.100.7"} {
+		tracker.Observe(&stint.Event{Results: []stint.Result{{Rule: "code", Key: key, Effect: stint.Shadowed}}})
+	}
+	tracker.Fold(start)
+	report := tracker.Report(Minute, 3)
+	for _, c := range []struct{ got, want []Hitter }{
+		{report.Addresses.Top, []Hitter{{Key: "192.0.2.1", Count: 2}, {Key: "2001:db8:1:2::/64", Count: 2}, {Key: report.Addresses.Top[2].Key, Count: 1}}},
+		{report.Subnets.Top, []Hitter{{Key: "192.0.2.0/24", Count: 3}, {Key: "2001:db8:1::/48", Count: 3}}},
+		{report.Routes.Top, []Hitter{{Key: "GET /users/{id}", Count: 6}}},
+		{report.Agents.Top, []Hitter{{Key: "x" + long[:198] + Ellipsis, Count: 6}}},
+		{report.Keys.Top, []Hitter{{"guests", "refused", "u_1", 6}, {"code", "shadowed", Mask("sk-live-secret"), 2}, {"code", "shadowed", "198.51.100.7", 1}}},
+	} {
+		if !slices.Equal(c.got, c.want) {
+			t.Errorf("got %v, want %v", c.got, c.want)
+		}
+	}
+	for _, secret := range []string{"sk-live-secret", "192.0.2.1/sk-live-secret", "fe80::1%sk-live-secret"} {
+		if strings.Contains(Mask(secret), "secret") {
+			t.Errorf("%q is masked as %q", secret, Mask(secret))
+		}
+	}
+}
+
+func TestRoute(t *testing.T) {
+	for path, want := range map[string]string{
+		"/": "/", "/v2/oauth2/authorize/": "/v2/oauth2/authorize/", "/users/42/posts/7": "/users/{id}/posts/{id}",
+		"/reset/3f2a9c1e-77aa-4b0e-9d11-0c5e8a7b6f21": "/reset/{id}", "/invite/aGVsbGBTdGludFRva": "/invite/{id}",
+		"/users/ann%40example.com": "/users/{id}", "/cart;jsessionid=ab": "/{id}", "/subscription-settings": "/subscription-settings",
+	} {
+		if got := Route(path); got != want {
+			t.Errorf("Route(%q) = %q, want %q", path, got, want)
+		}
+	}
+}
+
+func TestMergeFindsWhatLeadsOnNoNode(t *testing.T) {
+	node := func(leader string) Report {
+		return Report{Agents: List{Total: 20, Top: []Hitter{{Key: leader, Count: 10}, {Key: "spread", Count: 8}}}}
+	}
+	got := Merge(2, node("a"), node("b")).Agents
+	if got.Total != 40 || !slices.Equal(got.Top, []Hitter{{Key: "spread", Count: 16}, {Key: "a", Count: 10}}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestNothingIsLostWhileFolding(t *testing.T) {
+	tracker := New(false)
+	var wg sync.WaitGroup
+	for range 16 {
+		wg.Go(func() {
+			for i := range 1000 {
+				tracker.Observe(refusal(netip.MustParseAddr("192.0.2.1"), "k", "/", ""))
+				if i%250 == 0 {
+					tracker.Fold(start)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	tracker.Fold(start)
+	if top := tracker.Report(Hour, 1).Addresses.Top; top[0].Count != 16_000 {
+		t.Errorf("top is %v", top)
+	}
+}
+
+func TestAKnownCallerAllocatesNothing(t *testing.T) {
+	tracker, e := New(false), refusal(netip.MustParseAddr("192.0.2.1"), "k", "/search", "curl/8")
+	if n := testing.AllocsPerRun(100, func() { tracker.Observe(e) }); n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+}

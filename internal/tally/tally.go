@@ -1,0 +1,158 @@
+// Package tally counts a limiter's events, for the metrics and the dashboard.
+package tally
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/stint/stint"
+)
+
+// MaxRules bounds the rules that are counted apart, in case a program makes
+// limit names as it goes. The rest are counted together as [OtherRule].
+const (
+	MaxRules  = 2000
+	OtherRule = "(other)"
+)
+
+// Codes are the outcomes of a request, in the order of [Counts.Requests]. The
+// empty one is an admission, and the last is a refusal by a gate of the user's
+// with a code of its own.
+var Codes = [...]stint.Code{
+	"", stint.CodeRateLimited, stint.CodeConcurrencyLimited, stint.CodeCostTooHigh, stint.CodeBanned,
+	stint.CodeBlocked, stint.CodeOverloaded, stint.CodeBreakerOpen, stint.CodeStoreUnavailable, "OTHER",
+}
+
+const (
+	priorities = int(stint.Critical-stint.Low) + 1
+	effects    = int(stint.Shadowed) + 1
+)
+
+// A Tally is an observer that only counts. Its zero value is ready, and it
+// takes no lock once it has seen each rule.
+type Tally struct {
+	requests     [len(Codes)]atomic.Uint64
+	shed         [priorities]atomic.Uint64
+	fallbacks    atomic.Uint64
+	reloads      atomic.Uint64
+	reloadErrors atomic.Uint64
+	latency      Histogram
+
+	rules     sync.Map // of name to *ruleTally
+	ruleCount atomic.Int64
+}
+
+type ruleTally struct {
+	effects [effects]atomic.Uint64
+	bans    atomic.Uint64
+}
+
+// Observe is a [stint.Observer].
+func (t *Tally) Observe(e *stint.Event) {
+	switch e.Kind {
+	case stint.EventDecision:
+		t.decision(e)
+	case stint.EventBan:
+		for i := range e.Results {
+			t.rule(e.Results[i].Rule).bans.Add(1)
+		}
+	case stint.EventReload:
+		if e.Err != nil {
+			t.reloadErrors.Add(1)
+		} else {
+			t.reloads.Add(1)
+		}
+	}
+}
+
+func (t *Tally) decision(e *stint.Event) {
+	code := 0
+	for code < len(Codes)-1 && Codes[code] != e.Code {
+		code++
+	}
+	t.requests[code].Add(1)
+	t.latency.Add(e.Duration)
+	for i := range e.Results {
+		r := &e.Results[i]
+		t.rule(r.Rule).effects[min(r.Effect, stint.Shadowed)].Add(1)
+	}
+	if e.Fallback {
+		t.fallbacks.Add(1)
+	}
+	if e.Code == stint.CodeOverloaded && e.Request != nil {
+		t.shed[min(max(e.Request.Priority, stint.Low), stint.Critical)-stint.Low].Add(1)
+	}
+}
+
+func (t *Tally) rule(name string) *ruleTally {
+	r, ok := t.rules.Load(name)
+	if ok {
+		return r.(*ruleTally)
+	}
+	if name != OtherRule && t.ruleCount.Load() >= MaxRules {
+		return t.rule(OtherRule)
+	}
+	if r, ok = t.rules.LoadOrStore(name, new(ruleTally)); !ok {
+		t.ruleCount.Add(1)
+	}
+	return r.(*ruleTally)
+}
+
+// Counts are all that a tally has seen.
+type Counts struct {
+	Requests     [len(Codes)]uint64
+	Shed         [priorities]uint64 // from stint.Low up
+	Fallbacks    uint64
+	Reloads      uint64 // that worked
+	ReloadErrors uint64
+	Latency      Distribution
+	Rules        map[string]RuleCounts
+}
+
+// RuleCounts are what one rule did.
+type RuleCounts struct {
+	Effects [effects]uint64 // by stint.Effect
+	Bans    uint64
+}
+
+// Counts reads each counter once. They are not read at one instant.
+func (t *Tally) Counts() Counts {
+	c := Counts{
+		Fallbacks: t.fallbacks.Load(), Reloads: t.reloads.Load(), ReloadErrors: t.reloadErrors.Load(),
+		Latency: t.latency.Read(), Rules: map[string]RuleCounts{},
+	}
+	load(c.Requests[:], t.requests[:])
+	load(c.Shed[:], t.shed[:])
+	for name, r := range t.rules.Range {
+		rule := r.(*ruleTally)
+		counts := RuleCounts{Bans: rule.bans.Load()}
+		load(counts.Effects[:], rule.effects[:])
+		c.Rules[name.(string)] = counts
+	}
+	return c
+}
+
+// Split sorts the requests into those admitted, those refused for what their
+// caller did, and those shed because the service could not take them.
+func (c *Counts) Split() (admitted, refused, shed uint64) {
+	for i, code := range Codes {
+		switch {
+		case code == "":
+			admitted += c.Requests[i]
+		case IsShed(code):
+			shed += c.Requests[i]
+		default:
+			refused += c.Requests[i]
+		}
+	}
+	return admitted, refused, shed
+}
+
+// IsShed reports whether a refusal is the service's doing and not the caller's.
+func IsShed(code stint.Code) bool { return code.Status() == 503 }
+
+func load(into []uint64, from []atomic.Uint64) {
+	for i := range from {
+		into[i] = from[i].Load()
+	}
+}
