@@ -1,0 +1,54 @@
+// Figures as people read them.
+
+const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+const whole = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
+const short = new Intl.NumberFormat('en', { maximumSignificantDigits: 2 });
+
+/** @param {number} n */
+export const count = (n) => (n < 100_000 ? whole : compact).format(n);
+
+/** @param {number} n */
+export const tick = (n) => compact.format(n);
+
+/** @type {(n: number, noun: string) => string} */
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
+
+/** @type {(part: number, total: number) => string} */
+export function percent(part, total) {
+  const share = total ? (100 * part) / total : 0;
+  if (share > 0 && share < 0.1) return '<0.1%';
+  return share > 99 && share < 100 ? '>99%' : `${short.format(share)}%`;
+}
+
+/** @param {number} seconds */
+export function latency(seconds) {
+  if (seconds === 0) return '0';
+  if (seconds < 1e-3) return `${short.format(seconds * 1e6)} µs`;
+  return seconds < 1 ? `${short.format(seconds * 1e3)} ms` : `${short.format(seconds)} s`;
+}
+
+/** @param {number} seconds */
+export function span(seconds) {
+  if (seconds < 90) return `${Math.max(Math.ceil(seconds), 0)} s`;
+  if (seconds < 90 * 60) return `${Math.round(seconds / 60)} min`;
+  return seconds < 48 * 3600 ? `${Math.round(seconds / 3600)} h` : `${count(seconds / 86400)} days`;
+}
+
+/** @type {(from: string, to: string) => string} */
+export const between = (from, to) => span((Date.parse(to) - Date.parse(from)) / 1000);
+
+/** @param {number} at Unix milliseconds. */
+export const clock = (at) => new Date(at).toLocaleTimeString('en-GB');
+
+/**
+ * Spells a match, or the key or rule that stands in its place.
+ * @param {import('./types.js').Target} target
+ */
+export function describe({ match, rule, key }) {
+  if (!match) return key ? `${rule}: ${key}` : rule || 'every rule';
+  /** @type {(value: unknown) => string} */
+  const spell = (value) => (typeof value === 'object' && value && !Array.isArray(value)
+    ? Object.entries(value).map(([name, part]) => `${name}: ${spell(part)}`).join(', ')
+    : [value].flat().map((part) => (typeof part === 'object' ? spell(part) : part)).join(' or '));
+  return spell(match);
+}

@@ -1,0 +1,95 @@
+// Heavy hitters, rules, and the blocks and bans in force.
+
+import { change, reason } from './api.js';
+import { $, button, el, field, foreign, meter, reconcile, toast } from './dom.js';
+import { between, count, describe, percent, plural } from './format.js';
+import { propose } from './impose.js';
+
+/** @import { Kind, Measures, Policy, Rule, Top } from './types.js' */
+
+/** @type {Record<string, string>} */
+const tones = {
+  refused: 'refused', degraded: 'shed', shadowed: 'accent',
+  block: 'refused', limit: 'shed', exempt: 'admitted', shadow: 'accent', degrade: 'shed', wait: 'quiet',
+};
+
+/** @type {(text: string, tone?: string) => HTMLElement} */
+export const badge = (text, tone = tones[text]) => el('span', `badge ${tone}`, text);
+
+/** @param {Top} top */
+export function showHitters(top) {
+  const kind = /** @type {Kind} */ (field('#kind :checked').value);
+  const { total, top: hitters } = top[kind];
+  const refusals = kind === 'keys' || kind === 'routes';
+  const where = top.nodes > 1 ? `across ${top.nodes} nodes` : 'on this node';
+  $('#hitters-note').textContent = `${plural(total, refusals ? 'refusal' : 'request')} in the last ${top.window}, ${where}`;
+  reconcile($('#hitter-rows'), hitters.map(({ key, rule, effect, target, count: n }) => {
+    const tone = refusals ? tones[effect ?? 'refused'] : 'accent';
+    return [JSON.stringify([kind, rule, effect, key]), el('li', '',
+      el('div', 'what name',
+        key ? el('code', '', foreign(key)) : el('span', 'muted', 'None sent'),
+        rule && badge(effect === 'refused' ? rule : `${rule} · ${effect}`, effect === 'refused' ? 'quiet' : tone)),
+      el('div', 'amount', el('p', '', el('b', '', count(n)), el('span', 'muted', percent(n, total))), meter([tone, n / hitters[0].count])),
+      el('div', 'buttons',
+        target && button('Block', key, () => propose('block', target), 'refused'),
+        target && button('Exempt', key, () => propose('exempt', target), 'admitted')))];
+  }));
+}
+
+/**
+ * @param {Policy} policy
+ * @param {Measures} measures
+ * @param {string} now
+ */
+export function showRules(policy, measures, now) {
+  const source = policy.loaded ? `${policy.file?.split(/[\\/]/).at(-1)}, loaded ${between(policy.loaded, now)} ago · ` : '';
+  $('#rules-note').textContent = `${source}Last minute on this node`;
+  $('#dashboard').classList.toggle('no-policy', !policy.loaded);
+  reconcile($('#rule-rows'), policy.rules.map((rule) => [
+    rule.name,
+    ruleRow(rule, measures.temporary.some((t) => t.action === 'shadow' && (!t.rule || t.rule === rule.name))),
+  ]));
+}
+
+/**
+ * @param {Rule} rule
+ * @param {boolean} shadowed For a time, by an operator.
+ */
+function ruleRow({ name, summary, over, in_file: inFile, last_minute: did }, shadowed) {
+  const mode = shadowed ? 'shadow' : over;
+  const all = did.admitted + did.refused + did.degraded + did.shadowed;
+  const effect = mode === 'shadow' ? 'shadowed' : mode === 'degrade' ? 'degraded' : 'refused';
+  return el('li', '',
+    el('div', 'what',
+      el('div', 'name', foreign(name), mode && mode !== 'refuse' && badge(mode)),
+      summary && el('small', '', summary)),
+    el('div', 'amount',
+      el('p', 'muted',
+        el('span', '', el('b', '', count(did.admitted)), ' admitted'),
+        el('span', did[effect] ? tones[effect] : '', el('b', '', count(did[effect])), effect === 'shadowed' ? ' would be refused' : ` ${effect}`)),
+      meter(['admitted', did.admitted / all], ['accent', did.shadowed / all], ['shed', did.degraded / all], ['refused', did.refused / all])),
+    el('div', 'buttons', inFile && mode !== 'shadow' && button('Shadow', name, () => propose('shadow', { rule: name }), 'accent')));
+}
+
+/**
+ * @param {Measures} measures
+ * @param {string} now
+ */
+export function showMeasures({ temporary, bans, ban_count: banCount }, now) {
+  const shown = banCount > bans.length ? `, ${bans.length} shown` : '';
+  $('#measures-note').textContent = `${plural(temporary.length, 'temporary rule')} · ${plural(banCount, 'ban')}${shown}`;
+
+  /** @type {(label: HTMLElement, subject: string, expires: string, details: (string | undefined)[], request: object) => [string, HTMLElement]} */
+  const row = (label, subject, expires, details, request) => [JSON.stringify(request), el('li', '',
+    el('div', 'what',
+      el('div', 'name', label, el('code', '', foreign(subject))),
+      el('small', '', foreign([`${between(now, expires)} left`, ...details].filter(Boolean).join(' · ')))),
+    el('div', 'buttons', button('Lift', subject, () =>
+      change('POST', 'lift', request).then(() => toast(`Lifted ${subject}`), (error) => toast(reason(error))))))];
+
+  reconcile($('#measure-rows'), [
+    ...temporary.map((t) => row(badge(t.action), describe(t), t.expires, [t.rate, t.note], { id: t.id })),
+    ...bans.map((b) => row(badge('ban', 'refused'), b.key, b.expires,
+      [`by rule ${b.rule}`, b.count > 1 ? `banned ${b.count} times` : ''], { rule: b.rule, key: b.key })),
+  ]);
+}

@@ -1,0 +1,73 @@
+// The shapes of the admin API, as internal/adminapi defines them. No code.
+
+/**
+ * @typedef {object} Point One second on one node.
+ * @property {number} at Unix milliseconds.
+ * @property {number} admitted
+ * @property {number} refused
+ * @property {number} shed
+ * @property {number} [decision_p50] Seconds, like each duration.
+ * @property {number} [decision_p99]
+ * @property {number} [response_p50]
+ * @property {number} [response_p99]
+ * @property {number} [limit]
+ * @property {number} in_flight
+ */
+
+/**
+ * @typedef {object} Store
+ * @property {string} kind
+ * @property {boolean} down
+ * @property {string} [error]
+ * @property {number} nodes
+ * @property {number} keys
+ * @property {number} evicted
+ * @property {number} calls
+ * @property {number} failures
+ * @property {number} call_seconds
+ */
+
+/** @typedef {{id: string, alert: string, summary: string, started_at: string}} Alert */
+
+/**
+ * @typedef {object} Status
+ * @property {string} node
+ * @property {string} started
+ * @property {string} now
+ * @property {boolean} draining
+ * @property {boolean} timed Whether responses are timed, and not only decisions.
+ * @property {{admitted: number, refused: number, shed: number}} totals
+ * @property {Point[]} timeline
+ * @property {Store} store
+ * @property {{limit: number, in_flight: number, queued: number}} [overload]
+ * @property {string} [breaker]
+ * @property {Alert[]} alerts
+ */
+
+/** @typedef {{admitted: number, refused: number, degraded: number, shadowed: number}} Effects */
+/** @typedef {{name: string, summary?: string, over?: string, in_file: boolean, last_minute: Effects, total: Effects}} Rule */
+/** @typedef {{file?: string, loaded?: string, error?: string, rules: Rule[]}} Policy */
+
+/** @typedef {{match?: Record<string, unknown>, rule?: string, key?: string}} Target */
+/** @typedef {{key: string, count: number, rule?: string, effect?: string, target?: Target}} Hitter */
+/** @typedef {'addresses' | 'subnets' | 'user_agents' | 'keys' | 'routes'} Kind */
+/** @typedef {{window: string, nodes: number} & Record<Kind, {total: number, top: Hitter[]}>} Top */
+
+/** @typedef {'block' | 'limit' | 'exempt' | 'shadow'} Action */
+/** @typedef {Target & {id: string, action: Action, rate?: string, note?: string, expires: string}} Temporary */
+/** @typedef {{rule: string, key: string, count: number, expires: string}} Ban */
+/** @typedef {{temporary: Temporary[], bans: Ban[], ban_count: number}} Measures */
+
+/**
+ * @typedef {object} Usage
+ * @property {string} rule
+ * @property {string} key
+ * @property {string} limit
+ * @property {boolean} unlimited
+ * @property {boolean} banned
+ * @property {number} capacity
+ * @property {number} remaining
+ * @property {number} reset_after
+ */
+
+export {};
