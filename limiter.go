@@ -38,7 +38,7 @@ func New(config Config) *Limiter {
 		l.store = NewMemoryStore(MemoryConfig{})
 	}
 	l.memory, _ = l.store.(*MemoryStore)
-	l.holders.Store(rand.Int64N(1 << 62)) //nolint:gosec // holders need only differ between nodes
+	l.holders.Store(rand.Int64N(1 << 62)) // holders need only differ between nodes
 	if config.Observer != nil {
 		l.Observe(config.Observer)
 	}

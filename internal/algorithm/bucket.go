@@ -54,17 +54,22 @@ func (l *Limit) Backdate(s *State, now, cost, late int64) (from, lag int64, ok b
 func (l *Limit) refundBucket(s *State, now, cost, until int64) {
 	at := max(now, s.At)
 	used, credit := l.drained(s, at)
+	var part int64
 	if until != 0 {
-		cost = min(cost, scale(max(until-at, 0), l.Count, l.Period))
+		if units, rest := mulDiv(max(until-at, 0), l.Count, 0, l.Period); units < cost {
+			cost, part = units, rest
+		}
 	}
-	switch {
-	case cost == 0:
-	case cost >= used:
+	if cost == 0 && part == 0 {
+		return
+	}
+	credit += part
+	if used -= cost + credit/l.Period; used <= 0 {
 		*s = State{}
-	default:
-		used -= cost
-		*s = State{At: at, Used: used, Credit: credit, Expires: expiry(at + l.drainTime(used, credit))}
+		return
 	}
+	credit %= l.Period
+	*s = State{At: at, Used: used, Credit: credit, Expires: expiry(at + l.drainTime(used, credit))}
 }
 
 // room is the most usage at which cost passes, or negative if it never does.

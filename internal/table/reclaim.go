@@ -53,7 +53,7 @@ func (v *victim) enough() bool {
 func (t *Table) evict(now int64) {
 	for t.size.Load() > t.maxSize {
 		var v victim
-		start := rand.Uint64() //nolint:gosec // the choice need not be secret
+		start := rand.Uint64() // the choice need not be secret
 		for i := 0; i < shardCount && !v.enough(); i++ {
 			t.shards[uint8(int(start)+i)].sample(&v, start, now)
 		}
