@@ -13,7 +13,7 @@ import (
 // wrapped is a memory store with another Decide.
 type wrapped struct {
 	stint.Store
-	decide func(ctx context.Context, inner stint.Store, ops []stint.Op) error
+	decide decideFunc
 }
 
 func (w wrapped) Decide(ctx context.Context, ops []stint.Op) error {
