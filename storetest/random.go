@@ -55,6 +55,7 @@ type walk struct {
 	limits      []stint.Limit
 	keysInBatch int
 	end         time.Time
+	latest      int64 // the furthest that the clock has been
 
 	last    stint.Op   // where the next edge in time or cost is likely to be
 	spends  []stint.Op // to refund
@@ -72,8 +73,7 @@ func (w *walk) moveClock() {
 		// A millisecond later is past the expiry, and MaxLate later past all memory of it.
 		pause = max(v.ResetAfter+pick(w.dice, -stint.Tick, 0, time.Millisecond, stint.MaxLate), 0)
 	case 4:
-		now := w.now.Load()
-		if !w.model.Expires(now-(pause+stint.MaxLate+time.Millisecond).Microseconds(), now) {
+		if !w.model.Expires(w.now.Load()-(pause+stint.MaxLate+time.Millisecond).Microseconds(), w.latest) {
 			pause = -pause
 		}
 	}
@@ -108,7 +108,7 @@ func (w *walk) op(key string) stint.Op {
 	if w.oneIn(25) {
 		limit = w.replan(limit) // two plans at once
 	}
-	op := stint.Op{Claim: limit.For(key).Times(w.cost(limit)), Holder: pick[int64](w.dice, 1, 2, 3, 1<<53-2, 1<<53-1)}
+	op := stint.Op{Claim: limit.For(key).Times(w.cost(limit)), Holder: pick[int64](w.dice, 1, 2, 3, 1<<62, 1<<62+1)}
 	if left := w.last.Verdict.Remaining; w.oneIn(4) {
 		op.Cost = pick(w.dice, left, left, left+1, left+1, 0, limit.Capacity(), limit.Capacity()+1)
 	}
@@ -148,11 +148,15 @@ func (w *walk) refund(op stint.Op) stint.Op {
 
 func (w *walk) compare(ops []stint.Op) {
 	want := slices.Clone(ops)
-	w.model.Decide(w.now.Load(), want)
 	for i := range ops { // callers reuse their ops, so a store must write every field
 		ops[i].Verdict = stint.Verdict{Allowed: true, Fallback: true, Remaining: -1, RetryAfter: -1, ResetAfter: -1, At: -1, Late: -1}
 	}
 	w.must(w.store.Decide(w.Context(), ops))
+
+	// A store need not follow the clock back, but may not run ahead of it.
+	now := w.now.Load()
+	w.latest = max(w.latest, now)
+	w.model.Decide(min(max(ops[0].Verdict.At, now), w.latest), want)
 
 	admitted := !slices.ContainsFunc(want, func(op stint.Op) bool { return op.Mode == stint.Enforce && !op.Verdict.Allowed })
 	for i, op := range want {
@@ -176,7 +180,7 @@ func (w *walk) before(op stint.Op) []stint.Op {
 	same := slices.DeleteFunc(slices.Clone(w.history), func(old stint.Op) bool {
 		return old.Key != op.Key || old.Limit.ID() != op.Limit.ID()
 	})
-	return same[max(len(same)-10, 0):]
+	return same[max(len(same)-6, 0):]
 }
 
 func describeOps(ops []stint.Op) string {

@@ -54,7 +54,9 @@ func (b *bucket) spendLate(l limit, now, cost, late int64) int64 {
 	if ready >= now || due > now {
 		ready, due = now, now
 	}
-	b.spend(l, ready, cost, 0)
+	if cost > 0 {
+		b.spend(l, ready, cost, 0)
+	}
 	return now - due
 }
 

@@ -82,14 +82,13 @@ func (s *Store) apply(now int64, op *stint.Op) stint.Verdict {
 	switch b, isBucket := u.(*bucket); {
 	case op.Mode == stint.Reset:
 		delete(s.keys, addressOf(op))
-	case op.Cost == 0:
-	case l.count == 0 && (op.Cost > 0 || l.Algorithm != stint.AlgorithmConcurrency):
+	case l.count == 0 && (op.Cost >= 0 || l.Algorithm != stint.AlgorithmConcurrency):
 		// A limit of 0 keeps no usage, but slots taken before it can be freed.
 	case op.Cost < 0:
 		u.refund(l, now, -op.Cost, op.Until, op.Holder)
 	case isBucket && op.Mode == stint.Enforce:
 		late = b.spendLate(l, now, op.Cost, min(op.Late, stint.MaxLate).Microseconds())
-	default:
+	case op.Cost > 0:
 		u.spend(l, now, op.Cost, op.Holder)
 	}
 	v := s.look(now, op, 0)
