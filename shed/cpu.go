@@ -1,0 +1,64 @@
+package shed
+
+import (
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	cpuInterval = 100 * time.Millisecond
+	// cpuDelay is the mean wait for a CPU at which the process is short of it.
+	cpuDelay = time.Millisecond
+	// cpuMemory is how long a shortage is taken to last after it was seen.
+	cpuMemory = 2 * time.Second
+)
+
+// A cpuWatch notices when the process is short of CPU, for lack of cores or of a
+// container's quota, from how long goroutines wait to be run.
+//
+// Requests then queue in Go's scheduler, ahead of the gate. Each runs from the
+// gate to its end without a pause, so the gate would see a few quick requests
+// and no overload. The cure is for an admitted request to yield once. It goes to
+// the back of the scheduler's queue with its slot in hand, so that queue now
+// counts as in flight and as latency, and the estimator treats it like any other.
+type cpuWatch struct {
+	sample     [1]metrics.Sample
+	counts     []uint64 // the histogram, at the last reading
+	next       time.Duration
+	shortUntil time.Duration
+}
+
+func newCPUWatch() *cpuWatch {
+	w := &cpuWatch{sample: [1]metrics.Sample{{Name: "/sched/latencies:seconds"}}, next: cpuInterval}
+	w.meanDelay()
+	return w
+}
+
+// isShort is false for a nil watch. Shedding hides the shortage that it cures,
+// so one is remembered for as long as the gate sheds.
+func (w *cpuWatch) isShort(now time.Duration, shedding bool) bool {
+	if w == nil {
+		return false
+	}
+	if now >= w.next {
+		w.next = now + cpuInterval
+		if w.meanDelay() > cpuDelay || shedding && now < w.shortUntil {
+			w.shortUntil = now + cpuMemory
+		}
+	}
+	return now < w.shortUntil
+}
+
+// meanDelay is the mean wait of the goroutines that ran since the last call.
+func (w *cpuWatch) meanDelay() time.Duration {
+	metrics.Read(w.sample[:])
+	histogram := w.sample[0].Value.Float64Histogram()
+	var waits, seconds float64
+	for i, before := range w.counts {
+		n := float64(histogram.Counts[i] - before)
+		waits += n
+		seconds += n * max(histogram.Buckets[i], 0) // the first bucket starts at -Inf
+	}
+	w.counts = append(w.counts[:0], histogram.Counts...)
+	return time.Duration(seconds / max(waits, 1) * float64(time.Second))
+}

@@ -1,0 +1,37 @@
+package shed
+
+import "time"
+
+// An Estimator decides how many requests may be in flight. A gate calls it under
+// its own lock, so it needs none, and must be plain arithmetic that never blocks.
+type Estimator interface {
+	// Limit is the present estimate.
+	Limit() int
+	// Observe is told of each request as it ends.
+	Observe(Sample)
+}
+
+// A Sample is one request that ended.
+type Sample struct {
+	// At is when, counted from the making of the gate.
+	At time.Duration
+	// Latency is how long it was in flight. A wait in the gate's queue is not part of it.
+	Latency time.Duration
+	// Joined is how many requests were in flight as it began, and InFlight as
+	// it ended. Both count the request itself.
+	Joined, InFlight int
+	// Wasted says that it timed out or that its caller left. It took capacity
+	// and served nobody, and its true latency is not known.
+	Wasted bool
+	// Shedding says that there is lasting demand above the limit.
+	Shedding bool
+}
+
+// Fixed is an estimator whose limit never moves, for a capacity that is known,
+// such as the size of a pool. The queue, priorities and fairness still apply.
+func Fixed(limit int) Estimator { return fixed(limit) }
+
+type fixed int
+
+func (f fixed) Limit() int   { return int(f) }
+func (fixed) Observe(Sample) {}
