@@ -1,0 +1,61 @@
+package accesslog
+
+import "slices"
+
+// A Summary accounts for every line of a log that is not blank.
+type Summary struct {
+	Requests int64
+	// Formats names the formats that the requests were in.
+	Formats []string
+	Skipped []Skip
+	// Late counts the requests that were logged too late to be put in order.
+	// Each was given the time of the request before it.
+	Late int64
+}
+
+// A Skip is the lines that were passed over for one reason.
+type Skip struct {
+	// Reason finishes the sentence "The line …".
+	Reason string `json:"reason"`
+	Lines  int64  `json:"lines"`
+	// File and Line locate the first of them.
+	File string `json:"file"`
+	Line int    `json:"line"`
+}
+
+// SkippedLines is the total of Skipped.
+func (s *Summary) SkippedLines() (lines int64) {
+	for _, skip := range s.Skipped {
+		lines += skip.Lines
+	}
+	return lines
+}
+
+func (s *Summary) count(format string) {
+	s.Requests++
+	s.noteFormat(format)
+}
+
+func (s *Summary) noteFormat(format string) {
+	if !slices.Contains(s.Formats, format) {
+		s.Formats = append(s.Formats, format)
+	}
+}
+
+func (s *Summary) skip(skip Skip) {
+	if i := slices.IndexFunc(s.Skipped, func(old Skip) bool { return old.Reason == skip.Reason }); i >= 0 {
+		s.Skipped[i].Lines += skip.Lines
+	} else {
+		s.Skipped = append(s.Skipped, skip)
+	}
+}
+
+func (s *Summary) add(other Summary) {
+	s.Requests += other.Requests
+	for _, format := range other.Formats {
+		s.noteFormat(format)
+	}
+	for _, skip := range other.Skipped {
+		s.skip(skip)
+	}
+}
