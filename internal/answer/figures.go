@@ -4,6 +4,7 @@ package answer
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,7 +29,14 @@ const (
 //
 // Where h has the figures of another limiter, one set is left: the one with
 // less remaining.
-func Headers(h http.Header, t *stint.Ticket) {
+func Headers(h http.Header, t *stint.Ticket) { new(Figures).Headers(h, t) }
+
+// Figures is room for the three X-RateLimit values of one response, for a door
+// that can save an allocation by having it at hand. Use it once.
+type Figures [3]string
+
+// Headers is the function [Headers], with the figures kept in f.
+func (f *Figures) Headers(h http.Header, t *stint.Ticket) {
 	if !t.Allowed {
 		refusalHeaders(h, t)
 	}
@@ -47,20 +55,25 @@ func Headers(h http.Header, t *stint.Ticket) {
 		}
 	}
 
-	// One string and one array hold all three values: two allocations for six.
-	var buf [64]byte
+	var buf [64]byte // the three values share one string
 	digits := strconv.AppendInt(buf[:0], t.Limit.Capacity(), 10)
 	limitEnd := len(digits)
 	digits = strconv.AppendInt(digits, t.Remaining, 10)
 	remainingEnd := len(digits)
 	text := string(strconv.AppendInt(digits, resetTime(t), 10))
-	values := []string{text[:limitEnd], text[limitEnd:remainingEnd], text[remainingEnd:]}
-	h[HeaderLimit], h[HeaderRemaining], h[HeaderReset] = values[0:1:1], values[1:2:2], values[2:3:3]
+	*f = Figures{text[:limitEnd], text[limitEnd:remainingEnd], text[remainingEnd:]}
+	h[HeaderLimit], h[HeaderRemaining], h[HeaderReset] = f[0:1:1], f[1:2:2], f[2:3:3]
 }
 
 // Degraded is the value of [HeaderDegraded]: the earlier lines, then t's rules.
 func Degraded(earlier []string, t *stint.Ticket) string {
-	return strings.Join(append(earlier[:len(earlier):len(earlier)], t.Degraded...), ", ")
+	names := slices.Clone(earlier)
+	for _, rule := range t.Degraded {
+		if rule = printable(rule); !slices.Contains(names, rule) {
+			names = append(names, rule)
+		}
+	}
+	return strings.Join(names, ", ")
 }
 
 // resetTime is the first Unix second at which the limit is whole again.
@@ -76,7 +89,7 @@ func resetTime(t *stint.Ticket) int64 {
 // lists of named policies, so ours goes beside any other limiter's.
 func addIETF(h http.Header, t *stint.Ticket) {
 	config := t.Limit.Config()
-	name := ietfString(t.Rule)
+	name := `"` + printable(t.Rule) + `"`
 	policy := name + ";q=" + strconv.FormatInt(config.Rate.Count, 10)
 	state := name + ";r=" + strconv.FormatInt(t.Remaining, 10)
 	if config.Algorithm == stint.AlgorithmConcurrency {
@@ -93,19 +106,19 @@ func addIETF(h http.Header, t *stint.Ticket) {
 	h.Add(headerIETF, state)
 }
 
-// ietfString quotes a structured field's string, which holds only printable
-// ASCII. Other bytes are percent-encoded.
-func ietfString(text string) string {
+// printable makes a rule's name safe in a header, in a list or between quotes,
+// by percent-encoding what would not be.
+func printable(text string) string {
 	const hex = "0123456789ABCDEF"
-	out := []byte{'"'}
+	var out []byte
 	for _, c := range []byte(text) {
-		if c < ' ' || c > '~' || c == '"' || c == '\\' || c == '%' {
+		if c < ' ' || c > '~' || strings.IndexByte(`"\%,`, c) >= 0 {
 			out = append(out, '%', hex[c>>4], hex[c&15])
 		} else {
 			out = append(out, c)
 		}
 	}
-	return string(append(out, '"'))
+	return string(out)
 }
 
 // seconds rounds up.

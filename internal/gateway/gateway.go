@@ -59,10 +59,10 @@ type Gateway struct {
 
 // ParseUpstream reads the address of an upstream. With no scheme it is http.
 func ParseUpstream(text string) (*url.URL, error) {
-	if !strings.Contains(text, "://") {
+	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
 		text = "http://" + text
 	}
-	u, err := url.Parse(strings.TrimSpace(text))
+	u, err := url.Parse(text)
 	switch {
 	case strings.Contains(text, "@"): // first, so that no message repeats a password
 		return nil, errors.New("it has a user name or password; leave them out, as callers' own Authorization is passed on")

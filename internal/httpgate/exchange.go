@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stint/stint"
+	"github.com/stint/stint/internal/answer"
 )
 
 // An Exchange is one request's way through a [Handler]. To take one allocation
@@ -22,6 +23,7 @@ type Exchange struct {
 	request *Request  // pooled, and nil once the ticket has ended
 	ticket  stint.Ticket
 	watcher stint.Watcher
+	figures answer.Figures
 
 	status     int // 0 until the response begins
 	callerLeft bool

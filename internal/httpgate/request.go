@@ -63,6 +63,24 @@ func (f *fields) Header(name string) []string {
 // Attr finds nothing: only a trusted caller states attributes.
 func (f *fields) Attr(string) (string, bool) { return "", false }
 
+// AcceptOnlyGzip narrows Accept-Encoding to what a gate that reads the response
+// can unpack. A caller could otherwise hide its usage in Brotli.
+func (f *fields) AcceptOnlyGzip() {
+	lines := f.r.Header["Accept-Encoding"]
+	if len(lines) == 0 {
+		return
+	}
+	accepted := "identity"
+	for item := range strings.SplitSeq(strings.ToLower(strings.Join(lines, ",")), ",") {
+		name, weight, weighted := strings.Cut(strings.ReplaceAll(item, " ", ""), ";q=")
+		if name == "gzip" && (!weighted || strings.Trim(weight, "0.") != "") {
+			accepted = "gzip"
+		}
+	}
+	f.r.Header = f.r.Header.Clone()
+	f.r.Header.Set("Accept-Encoding", accepted)
+}
+
 func (f *fields) Body(limit int) (data []byte, whole bool) {
 	if f.peeked == nil {
 		if f.r.Body == nil || f.r.Body == http.NoBody {

@@ -11,7 +11,6 @@ import (
 	"sync"
 
 	"github.com/stint/stint"
-	"github.com/stint/stint/internal/answer"
 )
 
 // writer is an exchange as an [http.ResponseWriter]. It adds our headers at the
@@ -81,7 +80,7 @@ func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 func (w *writer) begin(status int) {
 	if w.status == 0 {
 		w.respond(status)
-		answer.Headers(w.w.Header(), &w.ticket)
+		w.figures.Headers(w.w.Header(), &w.ticket)
 	}
 }
 

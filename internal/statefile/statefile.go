@@ -3,7 +3,6 @@
 package statefile
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -83,7 +82,7 @@ func (f *File) Load(restore func(io.Reader) error) error {
 	} else if err != nil {
 		return err
 	}
-	err = restore(bufio.NewReader(file))
+	err = restore(file)
 	_ = file.Close() // only read; and Windows cannot rename it while it is open
 	if err == nil {
 		return nil
@@ -113,8 +112,7 @@ func (f *File) Save(write func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	buffered := bufio.NewWriterSize(temp, 256<<10)
-	if err = errors.Join(write(buffered), buffered.Flush(), temp.Sync(), temp.Close()); err == nil {
+	if err = errors.Join(write(temp), temp.Sync(), temp.Close()); err == nil {
 		err = os.Rename(temp.Name(), f.path)
 	}
 	if err != nil {

@@ -1,0 +1,86 @@
+package statefile
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func writing(text string, err error) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, writeErr := io.WriteString(w, text)
+		return errors.Join(writeErr, err)
+	}
+}
+
+func wantContents(t *testing.T, f *File, want string) {
+	t.Helper()
+	var data []byte
+	err := f.Load(func(r io.Reader) (err error) {
+		data, err = io.ReadAll(r)
+		return err
+	})
+	if err != nil || string(data) != want {
+		t.Errorf("loaded %q, %v; want %q", data, err, want)
+	}
+}
+
+func saved(t *testing.T, text string) *File {
+	t.Helper()
+	f := New(filepath.Join(t.TempDir(), "new", "usage.state"))
+	t.Cleanup(f.Close)
+	wantContents(t, f, "")
+	if err := f.Save(writing(text, nil)); err != nil {
+		t.Fatal(err)
+	}
+	return f
+}
+
+func TestAFailedSaveKeepsTheOldFile(t *testing.T) {
+	f := saved(t, "old")
+	if err := f.Save(writing("half", syscall.ENOSPC)); !errors.Is(err, syscall.ENOSPC) {
+		t.Errorf("got %v", err)
+	}
+	wantContents(t, f, "old")
+	if _, err := os.Stat(f.path + ".new"); err == nil {
+		t.Error("the half-written file is left")
+	}
+}
+
+func TestADamagedFileIsSetAside(t *testing.T) {
+	f := saved(t, "junk")
+	var damaged *DamagedError
+	if err := f.Load(func(io.Reader) error { return errors.New("bad checksum") }); !errors.As(err, &damaged) {
+		t.Fatalf("got %v", err)
+	}
+	wantContents(t, f, "")
+	wantContents(t, New(damaged.KeptAs), "junk")
+}
+
+func TestARivalFailsAndASuccessorWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first := saved(t, "early")
+		second := New(first.path)
+		defer second.Close()
+		if err := second.Save(writing("rival", nil)); !errors.Is(err, ErrInUse) {
+			t.Fatalf("a rival got %v", err)
+		}
+
+		first.Retire()
+		time.AfterFunc(time.Minute, func() {
+			if err := first.Save(writing("last", nil)); err != nil {
+				t.Error(err)
+			}
+			first.Close()
+		})
+		if err := second.Lock(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		wantContents(t, second, "last")
+	})
+}
