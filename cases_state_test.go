@@ -2,10 +2,10 @@ package stint_test
 
 import (
 	"bytes"
+	_ "embed"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,11 +16,14 @@ import (
 	"github.com/stint/stint"
 )
 
+// version1 is a sample state from the first release of the format. Users have
+// files like it: never write it again, nor change sampleUsage or sampleStore.
+//
+//go:embed testdata/state-v1.bin
+var version1 []byte
+
 // sampleUsage is spent in a sample state at newYear. It has each algorithm that
 // is saved, and a key for each way in which the hash reads one.
-//
-// testdata/state-v1.bin is such a state, from the first release of the format.
-// Users have files like it: never write it again, nor change this list.
 func sampleUsage() (claims []stint.Claim) {
 	limits := append(countingLimits(stint.PerHour(10)),
 		stint.LeakyBucket("l", stint.PerHour(10), 0),
@@ -79,10 +82,6 @@ func sealed(body []byte) []byte {
 func TestRestartChangesNoDecision(t *testing.T) {
 	var now time.Time
 	original, running := sampleStore(t, &now)
-	version1, err := os.ReadFile("testdata/state-v1.bin")
-	if err != nil {
-		t.Fatal(err)
-	}
 	states := map[string][]byte{"just saved": savedState(t, original), "version 1": version1}
 	for _, down := range []time.Duration{0, time.Second, 20 * time.Minute, 40 * time.Minute, 89 * 24 * time.Hour, 24 * time.Hour} {
 		now = now.Add(down)
@@ -150,8 +149,7 @@ func TestSaveWhileDecisionsGoOn(t *testing.T) {
 }
 
 func TestRestoreTurnsDownBadStateAndLosesNothing(t *testing.T) {
-	original, _ := sampleStore(t, new(time.Time))
-	state := savedState(t, original)
+	state := version1
 	store, lim := stillMemory(newYear, 0)
 	claim := stint.TokenBucket("kept", stint.PerHour(10), 0).For("k")
 	mustAllow(t, lim, claim)
@@ -175,9 +173,7 @@ func TestRestoreTurnsDownBadStateAndLosesNothing(t *testing.T) {
 
 // FuzzRestore seals its input, or the checksum would be all that it tried.
 func FuzzRestore(f *testing.F) {
-	original, _ := sampleStore(f, new(time.Time))
-	state := savedState(f, original)
-	body := state[:len(state)-crc32.Size]
+	body := version1[:len(version1)-crc32.Size]
 	for cut := len(body); cut > 0; cut -= 97 {
 		f.Add(body[:cut])
 	}

@@ -242,6 +242,25 @@ func TestWaitOfAnExhaustedTenantHoldsUpNoOther(t *testing.T) {
 	}
 }
 
+func TestWaitForTwoLimitsIsNotStarvedByThoseWhoComeLater(t *testing.T) {
+	inLobby(t, func(l *lobby) {
+		tokens := stint.TokenBucket("tokens", stint.PerSecond(100), 0).For("org")
+		calls := stint.TokenBucket("calls", stint.PerSecond(1), 0).For("user")
+		mustAllow(l, l.lim, tokens.Times(100), calls)
+		large := l.wait(tokens.Times(50), calls)
+		var small []*caller
+		for range 200 { // a little more than the tokens' rate, for 18 s
+			small = append(small, l.wait(tokens.Times(10)))
+			time.Sleep(90 * time.Millisecond)
+		}
+		// It may be passed while its own limit has no room, but not from then on.
+		if <-large.done; large.err != nil || large.at > 3*time.Second {
+			l.Errorf("the first to come was answered at %v, with error %v", large.at, large.err)
+		}
+		l.ends(small[199], 20500*time.Millisecond, nil)
+	})
+}
+
 func TestWaitWakesOnNewRoomWithoutABurst(t *testing.T) {
 	for _, verb := range []string{"Reset", "Refund"} {
 		t.Run(verb, func(t *testing.T) {
