@@ -1,0 +1,93 @@
+package bodyfield
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/stint/stint"
+)
+
+// Code is the code of a refusal for an [Unclear] field.
+const Code stint.Code = "UNCLEAR_BODY"
+
+// maxValues bounds the different values kept of a repeated field.
+const maxValues = 16
+
+// Unclear says why a field has no one value. A rule that counts by the field
+// should refuse the request, as any key it fell back on would be a fresh one.
+type Unclear struct {
+	// Status is 400, 413 or 415.
+	Status int
+	// Message is for the caller, and holds none of the caller's own text.
+	Message string
+}
+
+func unclear(status int, format string, args ...any) *Unclear {
+	return &Unclear{Status: status, Message: fmt.Sprintf(format, args...)}
+}
+
+// A Value is all that a request says of one field.
+type Value struct {
+	name    string
+	folded  []string // each different value
+	count   int      // how many times the field was given
+	plain   string   // the value as sent, if isPlain
+	isPlain bool     // it was given in the place and spelling that the field names
+	unclear *Unclear // there may be values that are not in folded
+}
+
+// Key is the value to count by. It is empty if the field is absent or blank.
+func (v Value) Key() (string, *Unclear) {
+	switch {
+	case v.unclear != nil:
+		return "", v.unclear
+	case len(v.folded) > 1:
+		return "", v.repeated()
+	case len(v.folded) == 1:
+		return v.folded[0], nil
+	}
+	return "", nil
+}
+
+// MayBe reports whether an application could read the field as want. It is the
+// test for a match that tightens.
+func (v Value) MayBe(want string) bool {
+	return v.unclear != nil || slices.Contains(v.folded, foldValue(want))
+}
+
+// Is reports whether every application must read the field as want. It is the
+// test for a match that loosens.
+func (v Value) Is(want string) bool {
+	return v.unclear == nil && v.count == 1 && v.isPlain && v.plain == want
+}
+
+func (v *Value) add(text string, plain bool) {
+	v.count++
+	v.plain, v.isPlain = text, plain
+	switch folded := foldValue(text); {
+	case !utf8.ValidString(text):
+		v.fail("is not valid UTF-8")
+	case strings.Contains(folded, "\x00"):
+		v.fail("contains a NUL character")
+	case slices.Contains(v.folded, folded):
+	case len(v.folded) == maxValues:
+		if v.unclear == nil {
+			v.unclear = v.repeated()
+		}
+	default:
+		v.folded = append(v.folded, folded)
+	}
+}
+
+func (v *Value) fail(why string) {
+	if v.unclear == nil {
+		v.unclear = unclear(http.StatusBadRequest, "The field %s %s.", v.name, why)
+	}
+}
+
+func (v Value) repeated() *Unclear {
+	return unclear(http.StatusBadRequest, "The field %s is given more than once, with different values.", v.name)
+}
