@@ -1,0 +1,62 @@
+package llmusage
+
+import (
+	"compress/gzip"
+	"compress/zlib"
+	"errors"
+	"io"
+	"iter"
+)
+
+// An inflater decompresses bytes that are pushed to it. The standard
+// decompressors pull, so one runs as a coroutine, which hands control back each
+// time it has used up a piece. Nothing is queued, and nothing runs between calls.
+type inflater struct {
+	pending []byte
+	resume  func() (struct{}, bool)
+	stop    func()
+	pause   func(struct{}) bool
+	err     error
+}
+
+func openGzip(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }
+func openZlib(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) }
+
+func newInflater(open func(io.Reader) (io.Reader, error), emit func([]byte)) *inflater {
+	f := &inflater{}
+	f.resume, f.stop = iter.Pull(func(pause func(struct{}) bool) {
+		f.pause = pause
+		var reader io.Reader
+		reader, f.err = open(f)
+		for buffer := make([]byte, 4096); f.err == nil; {
+			var n int
+			n, f.err = reader.Read(buffer)
+			emit(buffer[:n])
+		}
+	})
+	return f
+}
+
+func (f *inflater) feed(data []byte) {
+	f.pending = data
+	f.resume()
+	f.pending = nil
+}
+
+// close reports whether the bytes were sound as far as they went.
+func (f *inflater) close() bool {
+	f.stop()
+	return f.err == nil || errors.Is(f.err, io.EOF) || errors.Is(f.err, io.ErrUnexpectedEOF)
+}
+
+// Read is the decompressor's source.
+func (f *inflater) Read(p []byte) (int, error) {
+	for len(f.pending) == 0 {
+		if !f.pause(struct{}{}) {
+			return 0, io.EOF
+		}
+	}
+	n := copy(p, f.pending)
+	f.pending = f.pending[n:]
+	return n, nil
+}

@@ -1,0 +1,117 @@
+package llmusage
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/stint/stint"
+)
+
+// A Meter reads the usage out of one response as it passes, in fixed memory. It
+// has the Respond and Relay methods of a [stint.Watcher], and is for one
+// goroutine at a time.
+type Meter struct {
+	estimate Estimate
+	status   int
+	reply    reply
+	scanner  scanner
+	inflater *inflater
+	// unreadable says that some of the body could not be decoded.
+	unreadable bool
+	// cut says that a document, as opposed to an event stream, ended early.
+	cut                  bool
+	wireBytes, bodyBytes int64
+}
+
+// NewMeter starts on the response to a request. [Meter.Settle] must follow.
+func NewMeter(estimate Estimate) *Meter {
+	m := &Meter{estimate: estimate}
+	m.scanner.listener = &m.reply
+	return m
+}
+
+// Respond takes the response's status and header.
+func (m *Meter) Respond(response stint.Response) {
+	header := http.Header(response.Header)
+	m.status = response.Status
+	m.scanner.events = strings.HasPrefix(strings.ToLower(header.Get("Content-Type")), "text/event-stream")
+	switch coding := strings.ToLower(strings.Join(header["Content-Encoding"], ",")); coding {
+	case "", "identity":
+	case "gzip", "x-gzip":
+		m.inflater = newInflater(openGzip, m.scan)
+	case "deflate":
+		m.inflater = newInflater(openZlib, m.scan)
+	default:
+		m.unreadable = true
+	}
+}
+
+// Relay takes the next piece of the body, as it is on the wire.
+func (m *Meter) Relay(data []byte) {
+	m.wireBytes += int64(len(data))
+	switch {
+	case m.inflater != nil:
+		m.inflater.feed(data)
+	case !m.unreadable:
+		m.scan(data)
+	}
+}
+
+// Settle ends the response and returns the call's whole cost; 0 is a refund.
+// Where the work done cannot be seen, the cost is at least what was reserved.
+// It may be called again, for another reservation.
+func (m *Meter) Settle(outcome stint.Outcome, reserved int64) int64 {
+	m.finish()
+	switch {
+	case outcome.Withdrawn:
+		return 0
+	case outcome.HasCost:
+		return min(max(outcome.Cost, 0), maxTokens)
+	case outcome.Unreached:
+		return 0
+	}
+	if m.status == 0 { // else the outcome may only say that the relay broke off
+		m.status = outcome.Status
+	}
+	return min(m.cost(reserved), maxTokens)
+}
+
+func (m *Meter) cost(reserved int64) int64 {
+	r := &m.reply
+	input, unreported := r.reportedInput(), r.unreportedOutput()
+	reported := max(r.usage[totalTokens], input+r.reportedOutput())
+	complete := reported > 0 && unreported == 0 && !m.cut && !r.opening
+	failed := m.status >= 300 || r.sawError && !r.sawText
+	if complete || failed {
+		return reported
+	}
+
+	cost := reported + unreported
+	if input == 0 && r.usage[totalTokens] == 0 {
+		cost += divideUp(m.estimate.promptBytes, cautiousBytesPerToken)
+	}
+	switch {
+	case m.unreadable:
+		cost += m.wireBytes // compressed text has under one token a byte
+	case !r.sawText && reported == 0:
+		cost += divideUp(m.bodyBytes, cautiousBytesPerToken)
+	}
+	if m.unreadable || m.cut || !r.sawText || m.estimate.reasons {
+		cost = max(cost, reserved)
+	}
+	return max(cost, 1)
+}
+
+func (m *Meter) scan(data []byte) {
+	m.bodyBytes += int64(len(data))
+	_, _ = m.scanner.Write(data)
+}
+
+func (m *Meter) finish() {
+	if m.inflater != nil {
+		m.unreadable = !m.inflater.close()
+		m.inflater = nil
+	}
+	m.cut = m.cut || m.scanner.depth > 0 && !m.scanner.events
+	m.scanner.abandon()
+}
