@@ -47,34 +47,37 @@ func (b *batch) release() {
 	batches.Put(b)
 }
 
-func (b *batch) allow(ctx context.Context) (Decision, error) {
+// decide sends the ops to the store, and fills in d unless that fails.
+func (b *batch) decide(ctx context.Context, d *Decision) error {
+	if err := b.limiter.apply(ctx, b.ops); err != nil {
+		return err
+	}
+	b.sumUp(d)
+	return nil
+}
+
+func (b *batch) allow(ctx context.Context, d *Decision) error {
 	if err := ctx.Err(); err != nil {
-		return Decision{}, err
+		return err
 	}
 	if !b.limiter.Observed() {
-		return b.decision(b.limiter.apply(ctx, b.ops))
+		return b.decide(ctx, d)
 	}
 	start := time.Now()
-	d, err := b.decision(b.limiter.apply(ctx, b.ops))
+	err := b.decide(ctx, d)
 	if err == nil {
 		b.emit(d, time.Since(start))
 	}
-	return d, err
+	return err
 }
 
-// decision sums up the ops once the store has answered with err.
-func (b *batch) decision(err error) (Decision, error) {
-	if err != nil {
-		return Decision{}, err
+func (b *batch) sumUp(d *Decision) {
+	if d.sumUp(b.ops); d.Allowed {
+		d.receipt.note(b.ops)
 	}
-	d, _ := Strictest(b.ops)
-	if d.Allowed {
-		d.receipt = receiptOf(b.ops)
-	}
-	return d, nil
 }
 
-func (b *batch) emit(d Decision, took time.Duration) {
+func (b *batch) emit(d *Decision, took time.Duration) {
 	results := b.event.Results[:0]
 	for i := range b.ops {
 		result := Result{Rule: b.ops[i].Limit.Name(), Key: b.ops[i].Key}
@@ -83,24 +86,18 @@ func (b *batch) emit(d Decision, took time.Duration) {
 		}
 		results = append(results, result)
 	}
-	b.event = Event{Kind: EventDecision, Code: TicketFor(d).Code, Results: results, Fallback: d.Fallback, Duration: took}
+	b.event = Event{Kind: EventDecision, Code: d.code(), Results: results, Fallback: d.Fallback, Duration: took}
 	b.limiter.Emit(&b.event)
 	clear(results)
 }
 
-// ticket hands the batch over to the ticket of its decision.
-func (b *batch) ticket(d Decision, err error) (Ticket, error) {
-	if err != nil {
-		b.release()
-		return Ticket{}, err
-	}
-	t := TicketFor(d)
-	if d.Allowed {
+// issue completes a ticket that has the batch's decision, and hands the batch over to it.
+func (b *batch) issue(t *Ticket) {
+	if t.Code, t.Rule = t.code(), t.Limit.Name(); t.Allowed {
 		t.Hold = b
 	} else {
 		b.release()
 	}
-	return t, nil
 }
 
 // End frees the concurrency slots, and refunds the rest too if the request was withdrawn.

@@ -50,48 +50,73 @@ func (d Decision) Time() time.Time { return time.UnixMicro(d.at) }
 
 // Stricter reports whether d is the one of the two to tell a caller about.
 func (d Decision) Stricter(other Decision) bool {
-	switch {
-	case d.Allowed != other.Allowed:
-		return !d.Allowed
-	case !d.Allowed:
-		return d.RetryAfter > other.RetryAfter
-	case d.Limit.def == nil || other.Limit.def == nil:
+	if d.Allowed && other.Allowed && (d.Limit.def == nil || other.Limit.def == nil) {
 		return d.Limit.def != nil
-	case d.Remaining != other.Remaining:
-		return d.Remaining < other.Remaining
 	}
-	return d.ResetAfter > other.ResetAfter
+	return figures{d.Allowed, d.Remaining, d.RetryAfter, d.ResetAfter}.
+		stricter(figures{other.Allowed, other.Remaining, other.RetryAfter, other.ResetAfter})
+}
+
+// figures are what decisions and verdicts are compared by.
+type figures struct {
+	allowed      bool
+	remaining    int64
+	retry, reset time.Duration
+}
+
+func (f figures) stricter(other figures) bool {
+	switch {
+	case f.allowed != other.allowed:
+		return !f.allowed
+	case !f.allowed:
+		return f.retry > other.retry
+	case f.remaining != other.remaining:
+		return f.remaining < other.remaining
+	}
+	return f.reset > other.reset
 }
 
 // Decision is the op's own verdict as a decision. It cannot be refunded: use [Op.Refund].
-func (op *Op) Decision() Decision {
-	v := &op.Verdict
-	return Decision{
-		Allowed: v.Allowed, Fallback: v.Fallback, Remaining: v.Remaining,
-		RetryAfter: v.RetryAfter, ResetAfter: v.ResetAfter, Limit: op.Limit, at: v.At,
-	}
+func (op *Op) Decision() (d Decision) {
+	d.copyVerdict(op)
+	return d
 }
 
 // Strictest returns the decision of a batch, and the index of the op it comes
 // from or -1. Observe ops have no say.
-func Strictest(ops []Op) (Decision, int) {
-	best, index, fallback := Decision{Allowed: true}, -1, false
-	for i := range ops {
-		fallback = fallback || ops[i].Verdict.Fallback
-		if ops[i].Mode == Observe {
-			continue
-		}
-		if d := ops[i].Decision(); d.Stricter(best) {
-			best, index = d, i
-		}
-	}
-	best.Fallback = fallback
-	return best, index
+func Strictest(ops []Op) (d Decision, index int) {
+	index = d.sumUp(ops)
+	return d, index
 }
 
-// receiptOf describes a batch that was admitted.
-func receiptOf(ops []Op) receipt {
-	var r receipt
+// A decision is filled in place, field by field. Copying a struct this size
+// just after writing it stalls the processor for longer than the arithmetic takes.
+
+func (d *Decision) copyVerdict(op *Op) {
+	v := &op.Verdict
+	d.Allowed, d.Fallback, d.Remaining, d.Limit = v.Allowed, v.Fallback, v.Remaining, op.Limit
+	d.RetryAfter, d.ResetAfter, d.at = v.RetryAfter, v.ResetAfter, v.At
+}
+
+func (d *Decision) sumUp(ops []Op) (index int) {
+	var best figures
+	index, fallback := -1, false
+	for i := range ops {
+		v := &ops[i].Verdict
+		fallback = fallback || v.Fallback
+		if f := (figures{v.Allowed, v.Remaining, v.RetryAfter, v.ResetAfter}); ops[i].Mode != Observe && (index < 0 || f.stricter(best)) {
+			best, index = f, i
+		}
+	}
+	if d.Allowed = true; index >= 0 {
+		d.copyVerdict(&ops[index])
+	}
+	d.Fallback = fallback
+	return index
+}
+
+// note fills in the receipt of a verb's ops, which were admitted.
+func (r *receipt) note(ops []Op) {
 	var most int64
 	for i := range ops {
 		op := &ops[i]
@@ -99,20 +124,17 @@ func receiptOf(ops []Op) receipt {
 			continue
 		}
 		r.spent = true
-		until := op.Refund(0).Until
-		switch {
-		case op.Limit.def.Kind == algorithm.Concurrency:
+		if def := op.Limit.def; def.Kind == algorithm.Concurrency {
 			r.holder = op.Holder
-		case op.Cost > most && op.Limit.def.digest != r.digest:
-			most, r.digest, r.until = op.Cost, op.Limit.def.digest, until
+		} else if op.Cost > most {
+			most, r.digest, r.until = op.Cost, def.digest, op.until()
 		}
 	}
 	for i := range ops { // two keys of one limit cannot be told apart, so take the safer
-		if ops[i].Limit.def.digest == r.digest {
-			r.until = min(r.until, ops[i].Refund(0).Until)
+		if op := &ops[i]; op.Limit.def.digest == r.digest && op.Cost > 0 {
+			r.until = min(r.until, op.until())
 		}
 	}
-	return r
 }
 
 // refund is the op that gives back a claim of the decision.

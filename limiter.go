@@ -58,20 +58,23 @@ func (l *Limiter) Allow(ctx context.Context, claims ...Claim) (d Decision, err e
 		l.memory.allowKnown(&claims[0], &d) {
 		return d, nil
 	}
-	return l.verb(ctx, claims, Enforce)
+	err = l.verb(ctx, claims, Enforce, &d)
+	return d, err
 }
 
 // Peek says what Allow would decide, and spends nothing. Remaining is what is
 // left now, before the claims.
-func (l *Limiter) Peek(ctx context.Context, claims ...Claim) (Decision, error) {
-	return l.verb(ctx, claims, Peek)
+func (l *Limiter) Peek(ctx context.Context, claims ...Claim) (d Decision, err error) {
+	err = l.verb(ctx, claims, Peek, &d)
+	return d, err
 }
 
 // Charge spends the claims for work that is already done, so it is always
 // allowed and may leave a debt that refuses later calls until it is paid off.
 // It goes ahead even if ctx is done: hanging up must not lower a bill.
-func (l *Limiter) Charge(ctx context.Context, claims ...Claim) (Decision, error) {
-	return l.verb(ctx, claims, Force)
+func (l *Limiter) Charge(ctx context.Context, claims ...Claim) (d Decision, err error) {
+	err = l.verb(ctx, claims, Force, &d)
+	return d, err
 }
 
 // Refund gives back claims that d spent, or part of their cost, and frees
@@ -90,13 +93,12 @@ func (l *Limiter) Refund(ctx context.Context, d Decision, claims ...Claim) error
 	for i, c := range claims {
 		b.ops[i] = d.refund(c)
 	}
-	return l.settle(ctx, b.ops)
+	return l.apply(l.regardless(ctx), b.ops)
 }
 
 // Reset makes the claims' keys fresh, whatever their costs.
 func (l *Limiter) Reset(ctx context.Context, claims ...Claim) error {
-	_, err := l.verb(ctx, claims, Reset)
-	return err
+	return l.verb(ctx, claims, Reset, new(Decision))
 }
 
 // Decide is what the verbs are made of, for gates that mix modes. It checks the
@@ -133,26 +135,24 @@ func (l *Limiter) Decide(ctx context.Context, ops []Op) error {
 
 var errTooManyClaims = errors.New("stint: more than 256 claims in one decision; split them, or add up those on one key")
 
-func (l *Limiter) verb(ctx context.Context, claims []Claim, mode Mode) (Decision, error) {
+func (l *Limiter) verb(ctx context.Context, claims []Claim, mode Mode, d *Decision) error {
 	b, err := l.newBatch(claims, mode)
 	if err != nil {
-		return Decision{}, err
+		return err
 	}
-	defer b.release()
-	switch mode {
-	case Enforce:
-		return b.allow(ctx)
-	case Force:
-		err = l.settle(ctx, b.ops)
-	case Peek:
-		addUp(b.ops)
-		fallthrough
+	switch {
+	case mode == Enforce:
+		err = b.allow(ctx, d)
+	case mode == Force:
+		err = b.decide(l.regardless(ctx), d)
+	case ctx.Err() != nil:
+		err = ctx.Err()
 	default:
-		if err = ctx.Err(); err == nil {
-			err = l.apply(ctx, b.ops)
-		}
+		addUp(b.ops)
+		err = b.decide(ctx, d)
 	}
-	return b.decision(err)
+	b.release()
+	return err
 }
 
 // apply sends valid ops to the store, and tells those waiting of any new room.
@@ -165,12 +165,12 @@ func (l *Limiter) apply(ctx context.Context, ops []Op) error {
 	return err
 }
 
-// settle applies ops whether or not the caller is still there.
-func (l *Limiter) settle(ctx context.Context, ops []Op) error {
-	if l.memory == nil {
-		ctx = context.WithoutCancel(ctx)
+// regardless is ctx without its end. The memory store never looks, which saves an allocation.
+func (l *Limiter) regardless(ctx context.Context) context.Context {
+	if l.memory != nil {
+		return ctx
 	}
-	return l.apply(ctx, ops)
+	return context.WithoutCancel(ctx)
 }
 
 // nameHolder gives one new holder to the ops that take slots and have none.

@@ -7,12 +7,16 @@ import (
 
 // Admit is [Limiter.Allow] for a gate that chooses claims for each request.
 // Ending the ticket frees its concurrency slots.
-func (l *Limiter) Admit(ctx context.Context, claims ...Claim) (Ticket, error) {
+func (l *Limiter) Admit(ctx context.Context, claims ...Claim) (t Ticket, err error) {
 	b, err := l.newBatch(claims, Enforce)
 	if err != nil {
 		return Ticket{}, err
 	}
-	return b.ticket(b.allow(ctx))
+	if err := b.allow(ctx, &t.Decision); err != nil {
+		return Ticket{}, err
+	}
+	b.issue(&t)
+	return t, nil
 }
 
 // Allowing is a gate that makes the same claims for every request, and refuses
@@ -26,12 +30,15 @@ func (l *Limiter) Allowing(claims ...Claim) Gate {
 // [Limiter.Wait] does. It refuses where Wait would fail at once.
 func (l *Limiter) Waiting(claims ...Claim) Gate {
 	claims = slices.Clone(claims)
-	return GateFunc(func(ctx context.Context, _ *Request) (Ticket, error) {
+	return GateFunc(func(ctx context.Context, _ *Request) (t Ticket, err error) {
 		b, err := l.newBatch(claims, Enforce)
 		if err != nil {
 			return Ticket{}, err
 		}
-		d, _, err := b.wait(ctx)
-		return b.ticket(d, err)
+		if _, err := b.wait(ctx, &t.Decision); err != nil {
+			return Ticket{}, err
+		}
+		b.issue(&t)
+		return t, nil
 	})
 }

@@ -59,7 +59,8 @@ func (m *MemoryStore) decide(ops []Op, now int64) (grew bool) {
 		}
 	}
 
-	hold, now := t.Lock(keys, now)
+	var hold table.Hold
+	now = t.Lock(keys, &hold, now)
 	admitted := true
 	for i := range ops {
 		if op := &ops[i]; op.Mode == Enforce {
@@ -78,7 +79,7 @@ func (m *MemoryStore) decide(ops []Op, now int64) (grew bool) {
 			enforce(op, key, now, op.Cost, algorithm.Force)
 		}
 	}
-	return t.Unlock(keys, hold, now)
+	return t.Unlock(keys, &hold, now)
 }
 
 // enforce decides an Enforce op at the first moment at which it was both ready

@@ -2,10 +2,8 @@ package stint
 
 import (
 	"container/list"
-	"hash/maphash"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 // maxWaiters bounds the callers that wait in one limiter, over all keys.
@@ -50,7 +48,7 @@ func (q *queues) busiest(ops []Op) int {
 	defer q.mu.Unlock()
 	found := -1
 	for i := range ops {
-		if ops[i].waits() && q.lines[ops[i].lineID()] != nil && (found < 0 || slower(&ops[i], &ops[found])) {
+		if ops[i].waits() && q.lines[ops[i].lineID()] != nil && (found < 0 || ops[i].interval() > ops[found].interval()) {
 			found = i
 		}
 	}
@@ -76,7 +74,7 @@ func (q *queues) join(w *waiter, op int) (ahead int64, first, joined bool) {
 	}
 	q.lines[id] = l
 	w.place = place{line: l, element: l.waiters.PushBack(w), op: op}
-	l.cost += w.cost()
+	l.cost += w.cost(op)
 	q.waiters.Add(1)
 	return ahead, l.waiters.Len() == 1, true
 }
@@ -91,7 +89,7 @@ func (q *queues) leave(w *waiter, admitted bool) {
 	defer q.mu.Unlock()
 	wasFirst := l.waiters.Front() == w.element
 	l.waiters.Remove(w.element)
-	l.cost -= w.cost()
+	l.cost -= w.cost(w.op)
 	q.waiters.Add(-1)
 	switch {
 	case l.waiters.Len() == 0:
@@ -132,57 +130,14 @@ func (q *queues) wakeAfter(ops []Op) {
 	}
 }
 
-func (l *line) wakeFirst() {
-	select {
-	case l.waiters.Front().Value.(*waiter).wake <- struct{}{}:
-	default:
-	}
-}
+func (l *line) wakeFirst() { l.waiters.Front().Value.(*waiter).timer.Wake() }
 
-func (w *waiter) cost() int64 { return min(w.ops[w.op].Cost, MaxCount) }
-
-// lags remembers how late each paced key's last admission was. A loop that
-// calls Wait has no line between its calls, so without this it could not catch
-// up on a late timer. Keys may push each other out, which loses one catch-up.
-type lags [64]struct {
-	tag atomic.Uint64 // 0 if unused
-	mu  sync.Mutex
-	lag time.Duration
-	at  time.Time
-}
-
-var lagSeed = maphash.MakeSeed()
-
-func lagTag(op *Op) uint64 { return maphash.String(lagSeed, op.Key) ^ op.Limit.def.digest }
-
-// lend lets the ops be dated back by the lag that their keys' last admission had.
-func (l *lags) lend(ops []Op) {
-	for i := range ops {
-		op := &ops[i]
-		if !op.waits() {
-			continue
-		}
-		tag := lagTag(op)
-		if slot := &l[tag%uint64(len(l))]; slot.tag.Load() == tag {
-			slot.mu.Lock()
-			if slot.tag.CompareAndSwap(tag, 0) && time.Since(slot.at) < MaxLate {
-				op.Late = slot.lag
-			}
-			slot.mu.Unlock()
+// cost is all that the waiter asks of one op's limit and key.
+func (w *waiter) cost(op int) (sum int64) {
+	for i := range w.ops {
+		if other := &w.ops[i]; other.Mode == Enforce && other.sameUsage(&w.ops[op].Claim) {
+			sum = min(sum+min(other.Cost, MaxCount+1), MaxCount+1)
 		}
 	}
-}
-
-// keep notes the lags of ops that were admitted.
-func (l *lags) keep(ops []Op) {
-	for i := range ops {
-		if op := &ops[i]; op.Verdict.Late > 0 {
-			tag := lagTag(op)
-			slot := &l[tag%uint64(len(l))]
-			slot.mu.Lock()
-			slot.tag.Store(tag)
-			slot.lag, slot.at = op.Verdict.Late, time.Now()
-			slot.mu.Unlock()
-		}
-	}
+	return sum
 }

@@ -110,9 +110,11 @@ func (op *Op) Refund(cost int64) Op {
 		Claim:  Claim{Limit: op.Limit, Key: op.Key, Cost: -cost},
 		Mode:   Force,
 		Holder: op.Holder,
-		Until:  op.Verdict.At + op.Verdict.ResetAfter.Microseconds(),
+		Until:  op.until(),
 	}
 }
+
+func (op *Op) until() int64 { return op.Verdict.At + op.Verdict.ResetAfter.Microseconds() }
 
 // A Record is a value that a fleet shares until it expires: a ban, a pause, a
 // heartbeat. Its key is at most 1 KiB and its value at most 256 KiB.

@@ -123,19 +123,19 @@ func (t *Ticket) Watcher() Watcher {
 }
 
 // TicketFor is the ticket of a decision, with its code and rule filled in.
-func TicketFor(d Decision) Ticket {
-	config := &d.Limit.get().config
-	t := Ticket{Decision: d, Rule: config.Name}
-	switch {
+func TicketFor(d Decision) Ticket { return Ticket{Decision: d, Code: d.code(), Rule: d.Limit.Name()} }
+
+func (d *Decision) code() Code {
+	switch def := d.Limit.get(); {
 	case d.Allowed:
-	case d.Fallback && config.OnStoreFailure == FailRefuse:
-		t.Code = CodeStoreUnavailable
-	case d.RetryAfter == Never && d.Limit.Capacity() > 0:
-		t.Code = CodeCostTooHigh
-	case config.Algorithm == AlgorithmConcurrency:
-		t.Code = CodeConcurrencyLimited
+		return ""
+	case d.Fallback && def.config.OnStoreFailure == FailRefuse:
+		return CodeStoreUnavailable
+	case d.RetryAfter == Never && def.Capacity > 0:
+		return CodeCostTooHigh
+	case def.config.Algorithm == AlgorithmConcurrency:
+		return CodeConcurrencyLimited
 	default:
-		t.Code = CodeRateLimited
+		return CodeRateLimited
 	}
-	return t
 }

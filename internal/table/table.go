@@ -80,12 +80,12 @@ type Key struct {
 // A Hold is the shards that [Table.Lock] had to take.
 type Hold [shardCount / 64]uint64
 
-// Lock takes distinct keys for one atomic decision. It returns the time to
-// decide at: now, unless a key may have been dropped as idle at a later one.
-func (t *Table) Lock(keys []Key, now int64) (Hold, int64) {
-	var hold Hold
+// Lock takes distinct keys for one atomic decision, noting in an empty hold what
+// to let go of. It returns the time to decide at: now, unless a key may have
+// been dropped as idle at a later one.
+func (t *Table) Lock(keys []Key, hold *Hold, now int64) int64 {
 	if t.tryLockAll(keys) {
-		return hold, now
+		return now
 	}
 	for i := range keys {
 		hold[keys[i].Hash>>62] |= 1 << (keys[i].Hash >> 56 & 63)
@@ -99,11 +99,11 @@ func (t *Table) Lock(keys []Key, now int64) (Hold, int64) {
 			now = max(now, s.floor)
 		}
 	}
-	return hold, now
+	return now
 }
 
 // Unlock writes the changed keys and lets go. It reports whether the table grew.
-func (t *Table) Unlock(keys []Key, hold Hold, now int64) (grew bool) {
+func (t *Table) Unlock(keys []Key, hold *Hold, now int64) (grew bool) {
 	growth := 0
 	for i := range keys {
 		if k := &keys[i]; k.slot != nil {
@@ -146,10 +146,10 @@ func (t *Table) tryLockAll(keys []Key) bool {
 	return true
 }
 
-func (h Hold) shards() iter.Seq[int] {
+func (h *Hold) shards() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for i, set := range h {
-			for ; set != 0; set &= set - 1 {
+		for i := range h {
+			for set := h[i]; set != 0; set &= set - 1 {
 				if !yield(i*64 + bits.TrailingZeros64(set)) {
 					return
 				}

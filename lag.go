@@ -1,0 +1,54 @@
+package stint
+
+import (
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// lags remembers how late each paced key's last admission was. A loop that
+// calls Wait has no line between its calls, so without this it could not catch
+// up on a late timer. Keys may push each other out, which loses one catch-up.
+type lags [64]struct {
+	tag atomic.Uint64 // 0 if unused
+	mu  sync.Mutex
+	lag time.Duration
+	at  time.Time
+}
+
+var lagSeed = maphash.MakeSeed()
+
+func lagTag(op *Op) uint64 { return maphash.String(lagSeed, op.Key) ^ op.Limit.def.digest }
+
+// lend lets the ops be dated back by the lag that their keys' last admission had.
+func (l *lags) lend(ops []Op) {
+	for i := range ops {
+		op := &ops[i]
+		if !op.waits() {
+			continue
+		}
+		tag := lagTag(op)
+		if slot := &l[tag%uint64(len(l))]; slot.tag.Load() == tag {
+			slot.mu.Lock()
+			if slot.tag.CompareAndSwap(tag, 0) && time.Since(slot.at) < MaxLate {
+				op.Late = slot.lag
+			}
+			slot.mu.Unlock()
+		}
+	}
+}
+
+// keep notes the lags of ops that were admitted.
+func (l *lags) keep(ops []Op) {
+	for i := range ops {
+		if op := &ops[i]; op.Verdict.Late > 0 {
+			tag := lagTag(op)
+			slot := &l[tag%uint64(len(l))]
+			slot.mu.Lock()
+			slot.tag.Store(tag)
+			slot.lag, slot.at = op.Verdict.Late, time.Now()
+			slot.mu.Unlock()
+		}
+	}
+}
