@@ -8,7 +8,7 @@ import (
 )
 
 // DecisionFrom returns the decision that admitted the request of ctx, and
-// whether any middleware of this package saw it. Of several, it is the strictest.
+// whether [Limit] or [Middleware] saw it. Of several, it is the strictest.
 func DecisionFrom(ctx context.Context) (stint.Decision, bool) {
 	if x := httpgate.From(ctx); x != nil {
 		return x.Decision(), true

@@ -49,18 +49,15 @@ func Middleware(gate stint.Gate, config Config) func(http.Handler) http.Handler 
 // counts by /64. Behind a load balancer, list its ranges or [PrivateNetworks],
 // or all callers will count as one.
 //
-// Handlers wrapped by the result of one call share their allowance.
+// Handlers wrapped by the result of one call share their allowance. They get
+// the request untouched, so [DecisionFrom] finds nothing: for that, use [Limit].
 func PerClient(rate stint.Rate, trustedProxies ...netip.Prefix) func(http.Handler) http.Handler {
 	lim := stint.New(stint.Config{})
 	limit := stint.TokenBucket("client", rate, 0)
-	gate := stint.GateFunc(func(ctx context.Context, r *stint.Request) (stint.Ticket, error) {
-		d, err := lim.Allow(ctx, limit.For(clientaddr.Key(r.Client)))
-		if err != nil {
-			return stint.Ticket{}, err
-		}
-		return stint.TicketFor(d), nil
-	})
-	return wrap(gate, Config{TrustedProxies: trustedProxies}, "the arguments of stinthttp.PerClient")
+	trusted := slices.Clone(trustedProxies)
+	return func(next http.Handler) http.Handler {
+		return &httpgate.PerClient{Limiter: lim, Limit: limit, Next: next, Trusted: trusted}
+	}
 }
 
 // Limit decides the claims of each request together. A request with none is

@@ -190,7 +190,7 @@ func TestUploadedFilesAreRemoved(t *testing.T) {
 	t.Setenv("TMPDIR", dir)
 	r := httptest.NewRequest(http.MethodPost, "/", &body)
 	r.Header.Set("Content-Type", form.FormDataContentType())
-	stinthttp.PerClient(stint.PerHour(1))(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	claiming(stopped())(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		err := r.ParseMultipartForm(0)
 		if files, _ := os.ReadDir(dir); len(files) != 1 {
 			t.Errorf("the upload is not on disk: %v", err)

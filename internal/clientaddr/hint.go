@@ -1,6 +1,7 @@
 package clientaddr
 
 import (
+	"cmp"
 	"log/slog"
 	"net/netip"
 	"sync/atomic"
@@ -22,9 +23,6 @@ func (h *Hint) Check(log *slog.Logger, peer netip.Addr, forwardedFor []string, s
 	if h.given.Load() || !LooksLikeProxy(peer, forwardedFor) || h.given.Swap(true) {
 		return
 	}
-	if log == nil {
-		log = slog.Default()
-	}
-	log.Warn("ignoring X-Forwarded-For from a private address, so all callers behind it count as one; if it is your proxy, add it to "+setting,
+	cmp.Or(log, slog.Default()).Warn("ignoring X-Forwarded-For from a private address, so all callers behind it count as one; if it is your proxy, add it to "+setting,
 		"peer", peer.String())
 }

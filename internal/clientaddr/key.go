@@ -1,6 +1,9 @@
 package clientaddr
 
-import "net/netip"
+import (
+	"net/netip"
+	"strings"
+)
 
 // The default sizes of what counts as one caller. An IPv6 subscriber holds at
 // least a /64, and can use any address in it.
@@ -16,6 +19,16 @@ var nat64 = netip.MustParsePrefix("64:ff9b::/96")
 func Key(addr netip.Addr) string {
 	var buf [len("ffff:ffff:ffff:ffff::/64")]byte
 	return string(AppendKey(buf[:0], addr, BitsV4, BitsV6))
+}
+
+// PeerKey is the [Key] of the [Peer] at a remote address. For IPv4 that is the
+// text before the port, with nothing to parse or allocate.
+func PeerKey(remote string) string {
+	colon := strings.IndexByte(remote, ':')
+	if colon >= len("0.0.0.0") && '0' <= remote[0] && remote[0] <= '9' { // no group of IPv6 is so long
+		return remote[:colon]
+	}
+	return Key(Peer(remote))
 }
 
 // AppendKey appends the key of the subnet that holds addr, for prefix lengths

@@ -5,25 +5,24 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/stint/stint"
-	"github.com/stint/stint/internal/answer"
 )
 
 // An Exchange is one request's way through a [Handler]. To take one allocation
 // it is also the inner request, its context and its writer. It is never
 // reused, because a handler may keep those.
 type Exchange struct {
-	w       http.ResponseWriter
+	writer  writer
 	parent  context.Context
 	inner   http.Request
 	outer   *Exchange // of a Handler further out
 	request *Request  // pooled, and nil once the ticket has ended
 	ticket  stint.Ticket
 	watcher stint.Watcher
-	figures answer.Figures
 
 	status     int // 0 until the response begins
 	callerLeft bool
@@ -35,7 +34,8 @@ type Exchange struct {
 }
 
 func newExchange(w http.ResponseWriter, r *http.Request) *Exchange {
-	x := &Exchange{w: w, parent: r.Context(), outer: From(r.Context())}
+	x := new(Exchange)
+	x.writer.w, x.writer.x, x.parent, x.outer = w, x, r.Context(), From(r.Context())
 	x.inner = *r.WithContext((*exchangeContext)(x))
 	return x
 }
@@ -81,6 +81,25 @@ func (x *Exchange) ReportCost(cost int64) {
 // Unreached states that the request never got to the upstream. Call it on the
 // handler's goroutine.
 func (x *Exchange) Unreached() { x.unreached = true }
+
+// respond notes the start of the response, and shows it to the watcher.
+func (x *Exchange) respond(status int) {
+	x.status = status
+	x.noteCaller()
+	if x.watcher != nil {
+		h := x.writer.Header()
+		x.watcher.Respond(stint.Response{Status: x.outcomeStatus(), Stream: isStream(status, h), Header: h})
+	}
+}
+
+func isStream(status int, h http.Header) bool {
+	mediaType, _, _ := strings.Cut(h.Get("Content-Type"), ";")
+	switch strings.ToLower(strings.TrimSpace(mediaType)) {
+	case "text/event-stream", "application/x-ndjson", "multipart/x-mixed-replace":
+		return true
+	}
+	return status == http.StatusSwitchingProtocols
+}
 
 // noteCaller records whether the caller has hung up with no answer yet. What a
 // handler writes after that is about the hanging up, and must not earn a refund.

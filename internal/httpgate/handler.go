@@ -3,6 +3,7 @@
 package httpgate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -34,6 +35,11 @@ type Handler struct {
 	// Log is nil for the default logger.
 	Log *slog.Logger
 
+	reporter
+}
+
+// reporter keeps what a handler logs within bounds.
+type reporter struct {
 	hint     clientaddr.Hint
 	failures logsample.Sampler
 }
@@ -64,7 +70,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case err != nil:
-		h.fail(w, r, err)
+		h.fail(h.Log, w, r, err)
 	case !x.ticket.Allowed:
 		h.refuse(x)
 	default:
@@ -73,8 +79,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		x.request.fields.handedOn = true
 		x.watcher = x.ticket.Watcher()
-		h.Next.ServeHTTP((*writer)(x), inner)
-		(*writer)(x).begin(http.StatusOK)
+		h.Next.ServeHTTP(&x.writer, inner)
+		x.writer.begin(http.StatusOK)
 	}
 	returned = true
 }
@@ -82,16 +88,17 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *Handler) refuse(x *Exchange) {
 	x.status, x.unreached = answer.Status(&x.ticket), true
 	if h.Refuse == nil {
-		answer.Refuse(x.w, &x.ticket)
+		answer.Refuse(x.writer.w, &x.ticket)
 		return
 	}
-	answer.Headers(x.w.Header(), &x.ticket)
+	answer.Headers(x.writer.Header(), &x.ticket)
 	t := x.ticket
 	t.Hold = nil // it is ours to end
-	h.Refuse(x.w, &x.inner, t)
+	h.Refuse(x.writer.w, &x.inner, t)
 }
 
-func (h *Handler) fail(w http.ResponseWriter, r *http.Request, err error) {
+// fail answers a request that could not be decided. A nil log is the default logger.
+func (p *reporter) fail(log *slog.Logger, w http.ResponseWriter, r *http.Request, err error) {
 	switch {
 	case errors.Is(r.Context().Err(), context.Canceled):
 		w.WriteHeader(StatusCallerLeft)
@@ -99,12 +106,8 @@ func (h *Handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 		w.Header().Set(answer.HeaderRetryAfter, "1")
 		answer.Error(w, http.StatusServiceUnavailable, "DEADLINE_EXCEEDED", "The request's turn would not come before its deadline.")
 	default:
-		if skipped, ok := h.failures.Next(); ok {
-			log := h.Log
-			if log == nil {
-				log = slog.Default()
-			}
-			log.Error("stint could not decide a request, and answered 500", "error", err, "skipped", skipped)
+		if skipped, ok := p.failures.Next(); ok {
+			cmp.Or(log, slog.Default()).Error("stint could not decide a request, and answered 500", "error", err, "skipped", skipped)
 		}
 		answer.Error(w, http.StatusInternalServerError, "INTERNAL_ERROR", "The request could not be checked against its limits.")
 	}

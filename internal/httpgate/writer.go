@@ -2,21 +2,25 @@ package httpgate
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"io"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 
-	"github.com/stint/stint"
+	"github.com/stint/stint/internal/answer"
 )
 
-// writer is an exchange as an [http.ResponseWriter]. It adds our headers at the
-// last moment, when any other limiter's are there to compare, and shows the
-// response to the ticket's watcher. It holds nothing back.
-type writer Exchange
+// A writer adds our headers at the last moment, when any other limiter's are
+// there to compare, and shows the response to the ticket's watcher. It holds
+// nothing back.
+type writer struct {
+	w http.ResponseWriter
+	// x has the ticket. Behind [PerClient] it is nil, and figures is all there is to say.
+	x       *Exchange
+	figures answer.Figures
+	begun   bool
+}
 
 func (w *writer) Unwrap() http.ResponseWriter { return w.w }
 
@@ -31,15 +35,15 @@ func (w *writer) WriteHeader(status int) {
 
 func (w *writer) Write(data []byte) (int, error) {
 	w.begin(http.StatusOK)
-	if w.watcher != nil {
-		w.watcher.Relay(data)
+	if w.watched() {
+		w.x.watcher.Relay(data)
 	}
 	return w.w.Write(data)
 }
 
 // ReadFrom keeps sendfile working where nothing watches the body.
 func (w *writer) ReadFrom(src io.Reader) (int64, error) {
-	if w.watcher != nil || w.status == 0 {
+	if w.watched() || !w.begun {
 		return io.Copy(struct{ io.Writer }{w}, src)
 	}
 	return io.Copy(w.w, src)
@@ -54,9 +58,16 @@ func (w *writer) FlushError() error {
 
 // CloseNotify is for Gin, whose streams panic without it.
 func (w *writer) CloseNotify() <-chan bool {
-	closed := make(chan bool, 1)
-	context.AfterFunc(w.parent, func() { closed <- true })
-	return closed
+	for inner := w.w; ; {
+		switch next := inner.(type) {
+		case interface{ CloseNotify() <-chan bool }:
+			return next.CloseNotify()
+		case interface{ Unwrap() http.ResponseWriter }:
+			inner = next.Unwrap()
+		default:
+			return nil
+		}
+	}
 }
 
 // Hijack hands over the connection. What the ticket holds is then kept until
@@ -66,42 +77,30 @@ func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if w.status == 0 {
-		w.respond(http.StatusSwitchingProtocols)
+	if !w.begun && w.x != nil {
+		w.x.respond(http.StatusSwitchingProtocols)
 	}
-	if w.ticket.Hold != nil {
-		w.detached.Store(2)
-		conn = &hijackedConn{Conn: conn, release: sync.OnceFunc((*Exchange)(w).release)}
+	if w.begun = true; w.x != nil && w.x.ticket.Hold != nil {
+		w.x.detached.Store(2)
+		conn = &hijackedConn{Conn: conn, release: sync.OnceFunc(w.x.release)}
 	}
 	return conn, buffered, nil
 }
 
 // begin starts the response, unless it has started.
 func (w *writer) begin(status int) {
-	if w.status == 0 {
-		w.respond(status)
-		w.figures.Headers(w.w.Header(), &w.ticket)
+	if w.begun {
+		return
 	}
+	if w.begun = true; w.x == nil {
+		w.figures.AddTo(w.w.Header())
+		return
+	}
+	w.x.respond(status)
+	w.figures.Headers(w.w.Header(), &w.x.ticket)
 }
 
-func (w *writer) respond(status int) {
-	x := (*Exchange)(w)
-	x.status = status
-	x.noteCaller()
-	if x.watcher != nil {
-		h := x.w.Header()
-		x.watcher.Respond(stint.Response{Status: x.outcomeStatus(), Stream: isStream(status, h), Header: h})
-	}
-}
-
-func isStream(status int, h http.Header) bool {
-	mediaType, _, _ := strings.Cut(h.Get("Content-Type"), ";")
-	switch strings.ToLower(strings.TrimSpace(mediaType)) {
-	case "text/event-stream", "application/x-ndjson", "multipart/x-mixed-replace":
-		return true
-	}
-	return status == http.StatusSwitchingProtocols
-}
+func (w *writer) watched() bool { return w.x != nil && w.x.watcher != nil }
 
 type hijackedConn struct {
 	net.Conn
