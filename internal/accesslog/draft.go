@@ -94,8 +94,10 @@ func (d *draft) interpret(e *Entry, times *timeParser) error {
 	if e.Peer = d.peer(); !e.Peer.IsValid() {
 		return errPeer
 	}
-	e.User = d.values[user]
-	e.Status = int(natural(d.values[status]))
+	// Servers log the name that a caller offered, even with the wrong password.
+	if e.Status = int(natural(d.values[status])); e.Status != 401 {
+		e.User = d.values[user]
+	}
 	e.Bytes = natural(d.values[bytesSent])
 	return nil
 }

@@ -20,6 +20,8 @@ type Config struct {
 	// Rereadable lets [Log.Each] be called more than once, by copying what
 	// comes from a pipe to a temporary file.
 	Rereadable bool
+	// Progress, if set, is told how far a long reading has come.
+	Progress io.Writer
 }
 
 // A Log is any number of files, read as one.
@@ -29,16 +31,18 @@ type Log struct {
 	// Carries is what every file records.
 	Carries Carries
 
-	sources []*source // that are not empty, earliest first
-	read    atomic.Int64
-	size    int64 // -1 if a pipe makes it unknown
-	cleanup []func()
+	sources  []*source // that are not empty, earliest first
+	read     atomic.Int64
+	size     int64 // -1 if a pipe makes it unknown
+	passes   int
+	progress io.Writer
+	cleanup  []func()
 }
 
 // Open looks at the start of each file. It fails if one has lines but no
 // request, or if all are empty.
 func Open(paths []string, config Config) (*Log, error) {
-	l := new(Log)
+	l := &Log{progress: config.Progress}
 	if err := l.open(paths, config); err != nil {
 		l.Close()
 		return nil, err
@@ -142,10 +146,6 @@ func (l *Log) spool(s *source) error {
 	}
 	return nil
 }
-
-// Progress is how many bytes [Log.Each] has read, and how many there are, or -1
-// if that is unknown. It may be called from any goroutine.
-func (l *Log) Progress() (read, size int64) { return l.read.Load(), l.size }
 
 // Close releases pipes and temporary files.
 func (l *Log) Close() {

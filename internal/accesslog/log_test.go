@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -175,13 +176,35 @@ func TestAPipeCanBeReadAgain(t *testing.T) {
 		t.Errorf("got %v, want the visitor's error", err)
 	}
 	summary, err := log.Each(t.Context(), func(*Entry) error { return nil })
-	if read, size := log.Progress(); err != nil || summary.Requests != 2 || read != size || size != int64(len(at(1, 2))) {
-		t.Errorf("got %+v, %d of %d bytes, %v", summary, read, size, err)
+	if err != nil || summary.Requests != 2 {
+		t.Errorf("got %+v, %v", summary, err)
 	}
 	log.Close()
 	if left, _ := os.ReadDir(temp); len(left) > 0 {
 		t.Errorf("the copy %v is still there", left)
 	}
+}
+
+func TestProgressIsShownOnALongReading(t *testing.T) {
+	paths := files(t, strings.Repeat(at(1), 3*batchSize))
+	synctest.Test(t, func(t *testing.T) {
+		var shown strings.Builder
+		log, err := Open(paths, Config{Progress: &shown})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := log.Each(t.Context(), func(*Entry) error { return nil }); err != nil || shown.Len() > 0 {
+			t.Errorf("a quick reading showed %q, %v", shown.String(), err)
+		}
+		p := log.startProgress()
+		start := time.Now()
+		<-p.ticker.C
+		p.show(1536)
+		p.stop()
+		if want := "reading: 1,536 requests, 100%\n"; shown.String() != want || time.Since(start) != 10*time.Second {
+			t.Errorf("showed %q after %v, want %q", shown.String(), time.Since(start), want)
+		}
+	})
 }
 
 func TestCancellingLeavesAStalledPipe(t *testing.T) {

@@ -26,7 +26,10 @@ func (l *Log) Each(ctx context.Context, visit func(*Entry) error) (Summary, erro
 		defer close(batches)
 		readErr = m.run(ctx, batches)
 	}()
-	for {
+	l.passes++
+	progress := l.startProgress()
+	defer progress.stop()
+	for requests := int64(0); ; {
 		var batch []*Entry
 		var err error
 		select {
@@ -34,6 +37,9 @@ func (l *Log) Each(ctx context.Context, visit func(*Entry) error) (Summary, erro
 			if batch == nil {
 				return m.summary, readErr
 			}
+			requests += int64(len(batch))
+		case <-progress.ticker.C:
+			progress.show(requests)
 		case <-ctx.Done():
 			err = ctx.Err()
 		}

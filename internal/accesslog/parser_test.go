@@ -32,7 +32,8 @@ const stamp = "[03/Mar/2025:12:00:07 +0200]"
 var lines = []struct{ format, line, want string }{
 	{"combined", `192.0.2.1 - - ` + stamp + ` "GET /a?b=1 HTTP/1.1" 200 12 "http://r/" "curl/8"`,
 		"10:00:07 192.0.2.1 GET /a ?b=1 200 12B Referer=http://r/ User-Agent=curl/8"},
-	{"combined", `2001:db8::1 - ann lee ` + stamp + ` "POST /a HTTP/1.0" 401 -`, "10:00:07 2001:db8::1 POST /a user=ann lee 401"},
+	{"combined", `2001:db8::1 - ann lee ` + stamp + ` "POST /a HTTP/1.0" 204 -`, "10:00:07 2001:db8::1 POST /a user=ann lee 204"},
+	{"combined", `192.0.2.1 - admin ` + stamp + ` "GET /a HTTP/1.0" 401 -`, "10:00:07 192.0.2.1 GET /a 401"},
 	{"combined", `10.0.0.1 - - ` + stamp + ` "GET / HTTP/2.0" 200 1 "-" "a\x22b" "192.0.2.7, 10.0.0.9"`,
 		`10:00:07 10.0.0.1 GET / 200 1B User-Agent=a"b X-Forwarded-For=192.0.2.7, 10.0.0.9`},
 	{"combined", `192.0.2.1 - - ` + stamp + ` "GET /a\" b HTTP/1.1" 200 1 "-" "x\\" "not an address" 0.5`,
