@@ -202,7 +202,7 @@ func FuzzAgreesWithApplications(f *testing.F) {
 			Header: http.Header{"Content-Type": {contentType}}, Body: io.NopCloser(strings.NewReader(body)),
 		}
 		for _, seen := range []string{decoded.Email, r.FormValue("email")} {
-			if key, problem := v.Key(); seen != "" && (!v.MayBe(seen) || problem == nil && key != foldValue(seen)) {
+			if key, problem := v.Key(); seen != "" && (!v.MayBe(seen) || problem == nil && key != Fold(seen)) {
 				t.Fatalf("an application reads %q, but the key is %q", seen, key)
 			}
 		}

@@ -52,9 +52,9 @@ func (f Field) String() string { return f.spec }
 // foldRune goes through upper case so that ſ, ı and the Kelvin sign meet s, i and k.
 func foldRune(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }
 
-// foldValue drops what applications commonly ignore in a value: letter case,
+// Fold drops what applications commonly ignore in a value: letter case,
 // and blanks or invisible characters around it.
-func foldValue(value string) string {
+func Fold(value string) string {
 	return strings.Map(foldRune, strings.TrimFunc(value, func(r rune) bool {
 		return unicode.IsSpace(r) || unicode.In(r, unicode.Cc, unicode.Cf)
 	}))

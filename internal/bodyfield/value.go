@@ -55,7 +55,7 @@ func (v Value) Key() (string, *Unclear) {
 // MayBe reports whether an application could read the field as want. It is the
 // test for a match that tightens.
 func (v Value) MayBe(want string) bool {
-	return v.unclear != nil || slices.Contains(v.folded, foldValue(want))
+	return v.unclear != nil || slices.Contains(v.folded, Fold(want))
 }
 
 // Is reports whether every application must read the field as want. It is the
@@ -67,7 +67,7 @@ func (v Value) Is(want string) bool {
 func (v *Value) add(text string, plain bool) {
 	v.count++
 	v.plain, v.isPlain = text, plain
-	switch folded := foldValue(text); {
+	switch folded := Fold(text); {
 	case !utf8.ValidString(text):
 		v.fail("is not valid UTF-8")
 	case strings.Contains(folded, "\x00"):
