@@ -1,0 +1,174 @@
+// Package identity finds out who is calling, from sources that a caller cannot
+// forge: the application, an authenticating proxy, a signed token or an API key.
+//
+// It refuses nobody. A credential that is missing or bad makes the caller
+// anonymous. Of a credential only its SHA-256 is kept, and none is ever logged.
+package identity
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/textproto"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/stint/stint"
+)
+
+const (
+	// maxName bounds a user, org, plan or key name, in bytes.
+	maxName = 256
+	// maxCredentials bounds the credentials of one kind that a request may offer.
+	maxCredentials = 4
+)
+
+// Config names the sources of identity. A nil source is not used.
+type Config struct {
+	JWT     *JWTConfig
+	APIKeys *APIKeysConfig
+	Headers *HeadersConfig
+
+	// Dir is where relative file names start.
+	Dir string
+	// Clock dates tokens and keys. The default is time.Now.
+	Clock func() time.Time
+	// Log is told of trouble with tokens and key sets. The default is slog's.
+	Log *slog.Logger
+	// Previous is the resolver that this one replaces. Its fetched keys carry
+	// over, so that a reload works while the identity provider is down.
+	Previous *Resolver
+}
+
+// Provided says which parts of an identity the sources can give.
+type Provided struct{ User, Org, Plan, APIKey bool }
+
+// A Resolver turns requests into identities. It is safe for concurrent use.
+type Resolver struct {
+	headers  *proxyHeaders
+	tokens   *tokens
+	apiKeys  *apiKeys
+	files    []string
+	provided Provided
+}
+
+// New checks the configuration and reads its files. It uses no network: a key
+// set is fetched when the first token comes.
+func New(config Config) (*Resolver, error) {
+	if config.Clock == nil {
+		config.Clock = time.Now
+	}
+	config.Log = cmp.Or(config.Log, slog.Default())
+	r := &Resolver{}
+	locate := func(name string) string {
+		if !filepath.IsAbs(name) {
+			name = filepath.Join(config.Dir, name)
+		}
+		r.files = append(r.files, name)
+		return name
+	}
+
+	var err error
+	if c := config.Headers; c != nil {
+		if r.headers, err = newProxyHeaders(*c); err != nil {
+			return nil, fmt.Errorf("headers: %w", err)
+		}
+		r.provide(c.User != "", c.Org != "", c.Plan != "")
+	}
+	if c := config.APIKeys; c != nil {
+		if r.apiKeys, err = newAPIKeys(*c, config.Clock, locate); err != nil {
+			return nil, fmt.Errorf("api_keys: %w", err)
+		}
+		r.provided = Provided{User: true, Org: true, Plan: true, APIKey: true}
+	}
+	if c := config.JWT; c != nil {
+		if r.tokens, err = newTokens(config, locate); err != nil {
+			return nil, fmt.Errorf("jwt: %w", err)
+		}
+		r.provide(true, c.Org != "", c.Plan != "")
+	}
+	return r, nil
+}
+
+// Resolve returns the identity from the first source that has one: the context,
+// the request's own field, a proxy's headers, a token, an API key. Sources are
+// not mixed, so that nobody wears one account's plan under another's name; but
+// a valid API key is always named. The request's Client must be final.
+func (r *Resolver) Resolve(ctx context.Context, request *stint.Request) stint.Identity {
+	var anonymous stint.Identity
+	id, _ := stint.IdentityFrom(ctx)
+	if id == anonymous {
+		id = request.Identity
+	}
+	if id == anonymous && r.headers != nil {
+		id = r.headers.identify(request)
+	}
+	if id == anonymous && r.tokens != nil {
+		id = r.tokens.identify(ctx, request)
+	}
+	if id.APIKey == "" && r.apiKeys != nil {
+		owner := r.apiKeys.identify(request)
+		if id == anonymous {
+			return owner
+		}
+		id.APIKey = owner.APIKey
+	}
+	return id
+}
+
+// Provides says what the configured sources can give.
+func (r *Resolver) Provides() Provided { return r.provided }
+
+// Files are the files that were read. A change to one needs a new Resolver.
+func (r *Resolver) Files() []string { return r.files }
+
+// Close stops fetching keys. Resolve goes on working with those it has.
+func (r *Resolver) Close() {
+	if r.tokens != nil && r.tokens.remote != nil {
+		r.tokens.remote.close()
+	}
+}
+
+func (r *Resolver) provide(user, org, plan bool) {
+	p := &r.provided
+	p.User, p.Org, p.Plan = p.User || user, p.Org || org, p.Plan || plan
+}
+
+// agreed is the one identity that credentials prove. A bad one beside a good one
+// changes nothing. Two different callers are nobody, as the application may
+// believe either.
+func agreed(credentials []string, verify func(string) stint.Identity) stint.Identity {
+	var found, anonymous stint.Identity
+	if len(credentials) > maxCredentials {
+		return anonymous
+	}
+	for _, credential := range credentials {
+		id := verify(withoutScheme(credential))
+		if id != anonymous && found != anonymous && id != found {
+			return anonymous
+		}
+		found = cmp.Or(id, found)
+	}
+	return found
+}
+
+// withoutScheme drops blanks and a word such as Bearer from a credential.
+func withoutScheme(line string) string {
+	line = strings.TrimSpace(line)
+	if i := max(strings.IndexByte(line, ' '), strings.IndexByte(line, '\t')); i >= 0 {
+		return strings.TrimSpace(line[i:])
+	}
+	return line
+}
+
+// headerName checks a setting that names a header, and makes it canonical.
+func headerName(setting, name string) (string, error) {
+	if strings.ContainsFunc(name, func(r rune) bool { return !isGraphicASCII(r) || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }) {
+		return "", fmt.Errorf("%s: this is not a header's name; write the name alone, as in X-Api-Key", setting)
+	}
+	return textproto.CanonicalMIMEHeaderKey(name), nil
+}
+
+func isGraphicASCII(r rune) bool { return r > ' ' && r <= '~' }

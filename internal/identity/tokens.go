@@ -1,0 +1,213 @@
+package identity
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/stint/stint"
+)
+
+const (
+	maxTokenSize = 16 << 10
+	// leeway allows for the issuer's clock.
+	leeway = 5 * time.Second
+	// anyAudience is the audience setting that accepts every token.
+	anyAudience = "*"
+)
+
+// JWTConfig says how to verify signed tokens. It needs at least one key, and
+// takes several so that they can be rotated.
+type JWTConfig struct {
+	// Secrets for HMAC: as text, or named by a variable or a file.
+	Secret, SecretEnv, SecretFile []string
+	// Public keys or certificates in PEM: as text, or named by a file.
+	PublicKey, PublicKeyFile []string
+	// JWKSURL is where the issuer publishes its keys.
+	JWKSURL string
+
+	// Issuer, if set, must equal a token's.
+	Issuer string
+	// Audience must hold one of a token's, or "*". It is required with JWKSURL,
+	// as a provider's keys also sign the tokens of other people's applications.
+	Audience []string
+
+	// Header carries the token, after an optional scheme. The default is
+	// Authorization. Cookie names a cookie to try as well.
+	Header, Cookie string
+	// User, Org and Plan name claims; dots lead into objects. User defaults to sub.
+	User, Org, Plan string
+}
+
+// The reasons that a token is not accepted. They are logged, so none quotes it.
+var (
+	errMalformed  = errors.New("it is not a JWT")
+	errNoUser     = errors.New("its user claim is missing, or a claim is over 256 bytes")
+	errUnknownKey = errors.New("no key fits its algorithm and key id")
+	errFlood      = errors.New("its address sent too many bad signatures")
+)
+
+// tokens identifies callers by JWT.
+type tokens struct {
+	header, cookie string
+	claims         [3]string // of the user, org and plan
+	parser         *jwt.Parser
+	validator      *jwt.Validator
+	check          func(method jwt.SigningMethod, signed string, signature []byte, key any) error
+	local          *keySet
+	remote         *remoteKeys // nil without a URL
+
+	clock  func() time.Time
+	log    *slog.Logger
+	logged atomic.Int64 // the minute of the last line
+	cache  tokenCache
+	guard  floodGuard
+}
+
+func newTokens(all Config, locate func(string) string) (*tokens, error) {
+	config := *all.JWT
+	options := []jwt.ParserOption{jwt.WithTimeFunc(all.Clock), jwt.WithLeeway(leeway), jwt.WithIssuer(config.Issuer)}
+	if len(config.Audience) > 0 && !slices.Contains(config.Audience, anyAudience) {
+		options = append(options, jwt.WithAudience(config.Audience...))
+	}
+	t := &tokens{
+		cookie:    config.Cookie,
+		claims:    [3]string{cmp.Or(config.User, "sub"), config.Org, config.Plan},
+		parser:    jwt.NewParser(jwt.WithJSONNumber()),
+		validator: jwt.NewValidator(options...),
+		check:     jwt.SigningMethod.Verify,
+		clock:     all.Clock,
+		log:       all.Log,
+	}
+	var err error
+	if t.header, err = headerName("header", cmp.Or(config.Header, "Authorization")); err != nil {
+		return nil, err
+	}
+	if t.local, err = loadKeys(config, locate); err != nil {
+		return nil, err
+	}
+	switch {
+	case config.JWKSURL == "" && len(t.local.keys) == 0:
+		return nil, errors.New("there is no key to verify tokens with; set jwks_url, public_key_file or secret_env")
+	case config.JWKSURL == "":
+		return t, nil
+	case len(config.Audience) == 0:
+		return nil, errors.New(`jwks_url needs audience, or tokens that the provider issued for other applications would pass; name yours, or write audience: "*"`)
+	}
+	if t.remote, err = newRemoteKeys(config.JWKSURL, all.Log); err != nil {
+		return nil, err
+	}
+	if old := all.Previous; old != nil && old.tokens != nil {
+		t.remote.inherit(old.tokens.remote)
+	}
+	return t, nil
+}
+
+func (t *tokens) identify(ctx context.Context, r *stint.Request) stint.Identity {
+	verify := func(token string) stint.Identity { return t.lookUp(ctx, r, token) }
+	id := agreed(r.Header(t.header), verify)
+	if id.User != "" || t.cookie == "" {
+		return id
+	}
+	var values []string
+	for _, cookie := range (&http.Request{Header: http.Header{"Cookie": r.Header("Cookie")}}).CookiesNamed(t.cookie) {
+		values = append(values, cookie.Value)
+	}
+	return agreed(values, verify)
+}
+
+func (t *tokens) lookUp(ctx context.Context, r *stint.Request, token string) stint.Identity {
+	if len(token) > maxTokenSize || strings.Count(token, ".") != 2 {
+		return stint.Identity{} // perhaps an API key
+	}
+	var buffer [1024]byte // spares most tokens an allocation
+	digest := sha256.Sum256(append(buffer[:0], token...))
+	now, keys := t.clock(), t.remote.current()
+	if v, ok := t.cache.get(digest); ok && v.keys == keys && (v.expires.IsZero() || now.Before(v.expires)) {
+		return v.identity
+	}
+	v, err := t.verify(ctx, r, token)
+	if err == nil || errors.Is(err, jwt.ErrTokenSignatureInvalid) {
+		// So a client that repeats one bad token does not trip the guard for its neighbours.
+		t.cache.put(digest, v)
+	}
+	if minute := now.Unix() / 60; err != nil && t.logged.Swap(minute) != minute {
+		t.log.InfoContext(ctx, "a token was not accepted, so its caller is anonymous (logged once a minute)", "reason", err)
+	}
+	return v.identity
+}
+
+// verify leaves the signature to the last, as all else is cheap.
+func (t *tokens) verify(ctx context.Context, r *stint.Request, text string) (verdict, error) {
+	claims := jwt.MapClaims{}
+	token, parts, err := t.parser.ParseUnverified(text, claims)
+	if err != nil {
+		return verdict{}, errMalformed
+	}
+	signature, err := t.parser.DecodeSegment(parts[2])
+	if _, critical := token.Header["crit"]; err != nil || critical {
+		return verdict{}, errMalformed
+	}
+	if err := t.validator.Validate(claims); err != nil {
+		return verdict{}, err
+	}
+	id := stint.Identity{User: claim(claims, t.claims[0]), Org: claim(claims, t.claims[1]), Plan: claim(claims, t.claims[2])}
+	if id.User == "" || max(len(id.User), len(id.Org), len(id.Plan)) > maxName {
+		return verdict{}, errNoUser
+	}
+
+	keyID, _ := token.Header["kid"].(string)
+	v := verdict{keys: t.remote.current()}
+	candidates := t.local.fitting(token.Method, keyID)
+	if len(candidates) == 0 && len(v.keys.fitting(token.Method, keyID)) == 0 {
+		v.keys = t.remote.await(ctx)
+	}
+	if candidates = append(candidates, v.keys.fitting(token.Method, keyID)...); len(candidates) == 0 {
+		return verdict{}, errUnknownKey
+	}
+	if t.guard.blocks(r.Client, t.clock()) {
+		return verdict{}, errFlood
+	}
+	signed := text[:strings.LastIndexByte(text, '.')]
+	if !slices.ContainsFunc(candidates, func(key any) bool { return t.check(token.Method, signed, signature, key) == nil }) {
+		t.guard.strike(r.Client, t.clock())
+		return v, jwt.ErrTokenSignatureInvalid
+	}
+	v.identity = id
+	if expires, _ := claims.GetExpirationTime(); expires != nil { // the validator has read it
+		v.expires = expires.Add(leeway)
+	}
+	return v, nil
+}
+
+// claim returns a claim that is text or a number, or the first of a list. The
+// whole name is tried before its dots are followed, because many are URLs.
+func claim(claims map[string]any, name string) string {
+	value, ok := claims[name]
+	if name == "" {
+		return ""
+	}
+	for i := 0; !ok && i < len(name); i++ {
+		if inner, nests := claims[name[:i]].(map[string]any); nests && name[i] == '.' {
+			return claim(inner, name[i+1:])
+		}
+	}
+	if list, ok := value.([]any); ok && len(list) > 0 {
+		value = list[0]
+	}
+	if number, ok := value.(json.Number); ok {
+		return number.String()
+	}
+	text, _ := value.(string)
+	return text
+}
