@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -259,6 +260,66 @@ func TestWaitForTwoLimitsIsNotStarvedByThoseWhoComeLater(t *testing.T) {
 		}
 		l.ends(small[199], 20500*time.Millisecond, nil)
 	})
+}
+
+func TestWaitForTwoBusyLimitsGetsBoth(t *testing.T) {
+	inLobby(t, func(l *lobby) {
+		a, b := stint.LeakyBucket("a", stint.PerSecond(1), 0).For("k"), stint.LeakyBucket("b", stint.PerSecond(1), 0).For("k")
+		mustAllow(l, l.lim, a)
+		time.Sleep(500 * time.Millisecond) // so the two never have room at once by chance
+		mustAllow(l, l.lim, b)
+		l.wait(a)
+		both := l.wait(a, b)
+		onA, onB := l.crowd(20, a), l.crowd(20, b)
+		l.ends(both, 2500*time.Millisecond, nil)
+		l.admitsEvery(time.Second, 3500*time.Millisecond, onA)
+		l.admitsEvery(time.Second, 3500*time.Millisecond, onB[1:])
+	})
+}
+
+func TestWaitForAStuckSlotHoldsUpNoOther(t *testing.T) {
+	inLobby(t, func(l *lobby) {
+		shared, slots := stint.LeakyBucket("shared", stint.Per(1, 2*time.Second), 0).For("all"), stint.Concurrency("slots", 1).For("x")
+		mustAllow(l, l.lim, shared, slots)
+		l.waitUpTo(time.Hour, shared, slots)
+		next := l.wait(shared)
+		if <-next.done; next.err != nil || next.at > 4*time.Second {
+			l.Errorf("the next in line was answered at %v, with error %v", next.at, next.err)
+		}
+	})
+}
+
+// TestWaitAnswersAnyCrowd has callers come at random for random sets of limits.
+// All that stay must be admitted, and those with the same claims in their order.
+func TestWaitAnswersAnyCrowd(t *testing.T) {
+	limits := append(countingLimits(stint.PerSecond(6)), stint.LeakyBucket("l", stint.PerSecond(7), 1000), stint.TokenBucket("slow", stint.PerSecond(2), 3))
+	for seed := range uint64(30) {
+		inLobby(t, func(l *lobby) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			kinds := make([][]stint.Claim, 6)
+			for i := range kinds {
+				for _, j := range random.Perm(len(limits))[:1+random.IntN(3)] {
+					kinds[i] = append(kinds[i], limits[j].For("k").Times(1+random.Int64N(3)))
+				}
+			}
+			stayers := make([][]*caller, len(kinds))
+			for range 100 {
+				time.Sleep(time.Duration(random.IntN(200)) * time.Millisecond)
+				if i := random.IntN(len(kinds)); random.IntN(5) == 0 {
+					time.AfterFunc(time.Duration(random.IntN(3000))*time.Millisecond, l.wait(kinds[i]...).cancel)
+				} else {
+					stayers[i] = append(stayers[i], l.waitUpTo(10*time.Minute, kinds[i]...))
+				}
+			}
+			for _, callers := range stayers {
+				for i, c := range callers {
+					if <-c.done; c.err != nil || i > 0 && c.at < callers[i-1].at {
+						l.Fatalf("seed %d: caller %d of its kind was answered at %v, with error %v", seed, i, c.at, c.err)
+					}
+				}
+			}
+		})
+	}
 }
 
 func TestWaitWakesOnNewRoomWithoutABurst(t *testing.T) {

@@ -4,14 +4,18 @@ import (
 	"container/list"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
-// maxWaiters bounds the callers that wait in one limiter, over all keys.
-const maxWaiters = 100_000
+// maxPlaces bounds the places in all the lines of one limiter.
+const maxPlaces = 100_000
 
-// queues is the lines of callers that wait, one for each limit and key.
+// queues is the lines of callers that wait, one for each limit and key. Every
+// line is in the order in which its callers came to the limiter, so no two
+// callers can each be behind the other.
 type queues struct {
-	waiters atomic.Int64 // lets a call skip the lock while nobody waits
+	places  atomic.Int64 // lets a call skip the lock while nobody waits
+	numbers atomic.Uint64
 	mu      sync.Mutex
 	lines   map[lineID]*line
 	lags    lags
@@ -25,97 +29,113 @@ type lineID struct {
 func (op *Op) lineID() lineID { return lineID{op.Limit.def.digest, op.Key} }
 
 type line struct {
-	waiters list.List
-	cost    int64
+	places list.List
+	cost   int64
 	// admitted says that the last to leave from the front was admitted.
 	admitted bool
 }
 
-// place is where a waiter stands. It changes under the queues' mutex, and only
-// on the waiter's own goroutine.
+// A place is where a waiter stands for one of its ops. Only the waiter's own
+// goroutine takes and leaves it.
 type place struct {
-	line    *line
+	waiter *waiter
+	op     *Op
+	cost   int64
+	// idleSince is when the waiter began to keep this line waiting for another.
+	idleSince time.Time
+
+	line    *line // nil until it has joined
 	element *list.Element
-	op      int // the op whose line it is
 }
 
-// busiest is the slowest op that may wait and already has a line, or -1.
-func (q *queues) busiest(ops []Op) int {
-	if q.waiters.Load() == 0 {
+func placeAt(e *list.Element) *place { return e.Value.(*place) }
+
+func (l *line) first() *waiter { return placeAt(l.places.Front()).waiter }
+
+// behind is the slowest op that may wait and whose line has a waiter with a
+// lower number, or -1.
+func (q *queues) behind(ops []Op, number uint64) int {
+	if q.places.Load() == 0 {
 		return -1
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	found := -1
 	for i := range ops {
-		if ops[i].waits() && q.lines[ops[i].lineID()] != nil && (found < 0 || ops[i].interval() > ops[found].interval()) {
+		l := q.lines[ops[i].lineID()]
+		if ops[i].waits() && l != nil && l.first().number < number && (found < 0 || ops[i].interval() > ops[found].interval()) {
 			found = i
 		}
 	}
 	return found
 }
 
-// join moves w to the back of the line of one of its ops, unless that is full.
-// It returns the cost that is ahead of w.
-func (q *queues) join(w *waiter, op int) (ahead int64, first, joined bool) {
-	q.leave(w, false)
+// join puts p in its line if it is not there yet, and if there is room. It
+// returns the cost that is ahead of p, and whether nobody is.
+func (q *queues) join(p *place) (ahead int64, first bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	id := w.ops[op].lineID()
-	l := q.lines[id]
+	l := q.lines[p.op.lineID()]
 	if l == nil {
 		l = new(line)
 	}
-	if ahead = l.cost; l.waiters.Len() >= w.ops[op].Limit.def.config.Queue || q.waiters.Load() >= maxWaiters {
-		return ahead, false, false
+	var previous *list.Element
+	if first = l.places.Len() == 0 || l.first().number >= p.waiter.number; !first {
+		ahead = l.cost
+		for previous = l.places.Back(); placeAt(previous).waiter.number >= p.waiter.number; previous = previous.Prev() {
+			ahead -= placeAt(previous).cost
+		}
+	}
+	// One whose turn has come is not turned away for those who came after it.
+	full := !first && l.places.Len() >= p.op.Limit.def.config.Queue
+	if p.line != nil || full || q.places.Load() >= maxPlaces {
+		return ahead, first
+	}
+	if first {
+		p.element = l.places.PushFront(p)
+	} else {
+		p.element = l.places.InsertAfter(p, previous)
 	}
 	if q.lines == nil {
 		q.lines = map[lineID]*line{}
 	}
-	q.lines[id] = l
-	w.place = place{line: l, element: l.waiters.PushBack(w), op: op}
-	l.cost += w.cost(op)
-	q.waiters.Add(1)
-	return ahead, l.waiters.Len() == 1, true
+	p.line, q.lines[p.op.lineID()] = l, l
+	l.cost += p.cost
+	q.places.Add(1)
+	return ahead, first
 }
 
-// leave takes w out of its line, if it is in one, and wakes the next.
-func (q *queues) leave(w *waiter, admitted bool) {
-	l := w.line
+// leave takes p out of its line, if it is in one, and wakes the next.
+func (q *queues) leave(p *place, admitted bool) {
+	l := p.line
 	if l == nil {
 		return
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	wasFirst := l.waiters.Front() == w.element
-	l.waiters.Remove(w.element)
-	l.cost -= w.cost(w.op)
-	q.waiters.Add(-1)
+	wasFirst := l.places.Front() == p.element
+	l.places.Remove(p.element)
+	l.cost -= p.cost
+	q.places.Add(-1)
 	switch {
-	case l.waiters.Len() == 0:
-		delete(q.lines, w.ops[w.op].lineID())
+	case l.places.Len() == 0:
+		delete(q.lines, p.op.lineID())
 	case wasFirst:
 		l.admitted = admitted
-		l.wakeFirst()
+		l.first().timer.Wake()
 	}
-	w.place = place{}
 }
 
-func (q *queues) isFirst(w *waiter) bool {
+// isFirst also reports whether the one before p left by being admitted.
+func (q *queues) isFirst(p *place) (first, afterAdmission bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return w.line.waiters.Front() == w.element
-}
-
-func (q *queues) followsAdmission(w *waiter) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return w.line.admitted
+	return p.line.places.Front() == p.element, p.line.admitted
 }
 
 // wakeAfter wakes whoever is first in line for a key that ops gave room to.
 func (q *queues) wakeAfter(ops []Op) {
-	if q.waiters.Load() == 0 {
+	if q.places.Load() == 0 {
 		return
 	}
 	for i := range ops {
@@ -123,21 +143,9 @@ func (q *queues) wakeAfter(ops []Op) {
 			q.mu.Lock()
 			if l := q.lines[op.lineID()]; l != nil {
 				l.admitted = false
-				l.wakeFirst()
+				l.first().timer.Wake()
 			}
 			q.mu.Unlock()
 		}
 	}
-}
-
-func (l *line) wakeFirst() { l.waiters.Front().Value.(*waiter).timer.Wake() }
-
-// cost is all that the waiter asks of one op's limit and key.
-func (w *waiter) cost(op int) (sum int64) {
-	for i := range w.ops {
-		if other := &w.ops[i]; other.Mode == Enforce && other.sameUsage(&w.ops[op].Claim) {
-			sum = min(sum+min(other.Cost, MaxCount+1), MaxCount+1)
-		}
-	}
-	return sum
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/stint/stint/internal/simtime"
 )
@@ -15,7 +16,8 @@ var (
 )
 
 // Wait blocks until the claims pass, and spends them only then. Callers in this
-// process that wait on one limit and key go in the order they came.
+// process that wait on one limit and key go in the order they came. One that
+// another of its limits keeps waiting is passed meanwhile, and keeps its place.
 //
 // It returns an error unless the claims were admitted. It fails at once, with
 // the refusal beside the error, when its turn would come after ctx's deadline
@@ -58,9 +60,8 @@ func (l *Limiter) await(ctx context.Context, ops []Op) (why, err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	blocker := l.queues.busiest(ops)
-	tried := blocker < 0
-	if tried {
+	blocker := -1
+	if l.queues.behind(ops, math.MaxUint64) < 0 {
 		l.queues.lags.lend(ops)
 		if err := l.apply(ctx, ops); err != nil {
 			return nil, err
@@ -70,11 +71,11 @@ func (l *Limiter) await(ctx context.Context, ops []Op) (why, err error) {
 			return nil, nil
 		}
 	}
-	w := &waiter{limiter: l, ops: ops, timer: simtime.From(ctx)}
+	w := &waiter{limiter: l, ops: ops, number: l.queues.numbers.Add(1), timer: simtime.From(ctx)}
 	if w.timer == nil {
 		w.timer = &realSleeper{done: ctx.Done(), wake: make(chan struct{}, 1)}
 	}
 	w.came = w.timer.Now()
-	defer l.queues.leave(w, false)
-	return w.run(ctx, blocker, tried)
+	defer w.leaveAll(false)
+	return w.run(ctx, blocker)
 }

@@ -13,48 +13,44 @@ import (
 // in this process wakes it sooner.
 const slotPoll = 100 * time.Millisecond
 
-// A waiter is one call that has to wait. It stands in one line at a time, and
-// only the first in a line asks the store.
+// A waiter is one call that has to wait. It asks the store only when nobody who
+// came before it stands in the line of any of its ops. It stands in the line of
+// what it is waiting for, and stays in others only as [waiter.stepAside] allows.
 type waiter struct {
 	limiter *Limiter
 	ops     []Op
+	number  uint64 // in the order of coming
 	came    time.Time
 	timer   simtime.Sleeper
-	place
+	places  []*place
 }
 
-// run waits in the line of ops[blocker]. If refused, the ops hold that refusal.
-func (w *waiter) run(ctx context.Context, blocker int, refused bool) (why, err error) {
+// run waits until the ops pass. The blocker is the op that has just been
+// refused, or -1 if the store has not been asked.
+func (w *waiter) run(ctx context.Context, blocker int) (why, err error) {
 	queues := &w.limiter.queues
-	for ; ; refused = true {
-		if refused {
-			if why := w.hopeless(ctx); why != nil {
+	for {
+		// Only an op that is known to have had no room may be dated back. Any
+		// other could have had room all along, and would burst.
+		overdue := -1
+		if blocker >= 0 {
+			if overdue, why = w.sleepOut(ctx, blocker); why != nil {
 				return why, nil
 			}
 		}
-		if w.line == nil || w.holdsUpLine(blocker) {
-			queued, why, err := w.queue(ctx, blocker)
-			if why != nil || err != nil {
+		for op := queues.behind(w.ops, w.number); op >= 0 && ctx.Err() == nil; op = queues.behind(w.ops, w.number) {
+			if overdue, why, err = w.queue(ctx, op); why != nil || err != nil {
 				return why, err
 			}
-			refused = refused && !queued
-		}
-
-		// Only an op that is known to have had no room may be dated back. Any
-		// other could have had room all along, and would burst.
-		var late time.Duration
-		if refused {
-			late = w.sleepOut(&w.ops[blocker])
-		} else if queues.followsAdmission(w) {
-			late = MaxLate // the store goes no further back than that admission
 		}
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 		for i := range w.ops {
-			w.ops[i].Late = 0
+			if w.ops[i].Late = 0; i == overdue {
+				w.ops[i].Late = MaxLate // the store goes no further back than there was room
+			}
 		}
-		w.ops[blocker].Late = late
 		if err := w.limiter.apply(ctx, w.ops); err != nil {
 			return nil, err
 		}
@@ -62,64 +58,122 @@ func (w *waiter) run(ctx context.Context, blocker int, refused bool) (why, err e
 			if _, real := w.timer.(*realSleeper); real { // a simulated timer is never late
 				queues.lags.keep(w.ops)
 			}
-			queues.leave(w, true)
+			w.leaveAll(true)
 			return nil, nil
 		}
 	}
 }
 
-// holdsUpLine reports whether the waiter should move to the line of the op that
-// refused it: that limit is slower, or the wait for it would cost this line a
-// turn. It stays for a short wait on a faster one, or it could be passed back
-// and forth for ever.
-func (w *waiter) holdsUpLine(blocker int) bool {
-	next, turn := &w.ops[blocker], w.ops[w.op].interval()
-	return blocker != w.op && (next.interval() > turn || float64(next.Verdict.RetryAfter) > turn)
+// sleepOut sleeps at the front of a refused op's line until it is worth asking
+// again. It returns the op if its whole wait has passed, and else -1.
+func (w *waiter) sleepOut(ctx context.Context, op int) (overdue int, why error) {
+	if why := w.hopeless(ctx); why != nil {
+		return -1, why
+	}
+	p, start := w.placeFor(op), w.timer.Now()
+	pause := p.op.Verdict.RetryAfter
+	if p.op.Limit.def.Kind == algorithm.Concurrency || p.op.Verdict.Fallback {
+		pause = min(pause, slotPoll, p.op.MaxWait-start.Sub(w.came))
+	}
+	w.stepAside(p, pause)
+	switch _, first := w.limiter.queues.join(p); {
+	case !first:
+		return -1, nil
+	case p.line == nil:
+		return -1, ErrQueueFull
+	}
+	if w.timer.Sleep(pause); w.timer.Now().Sub(start) < p.op.Verdict.RetryAfter {
+		return -1, nil // woken early, by new room that was not there before
+	}
+	return op, nil
 }
 
-// sleepOut sleeps until a refused op is worth asking for again, and returns how
-// far it may then be dated back.
-func (w *waiter) sleepOut(op *Op) (late time.Duration) {
-	start, pause := w.timer.Now(), op.Verdict.RetryAfter
-	if op.Limit.def.Kind == algorithm.Concurrency || op.Verdict.Fallback {
-		pause = min(pause, slotPoll, op.MaxWait-start.Sub(w.came))
-	}
-	w.timer.Sleep(pause)
-	if w.timer.Now().Sub(start) < op.Verdict.RetryAfter {
-		return 0 // woken early, by new room that was not there before
-	}
-	return MaxLate // the store goes no further back than the room appeared
-}
-
-// queue joins the line of ops[op] and returns once the waiter is its first. It
-// reports whether there was anyone ahead.
-func (w *waiter) queue(ctx context.Context, op int) (queued bool, why, err error) {
-	queues := &w.limiter.queues
-	ahead, first, joined := queues.join(w, op)
+// queue waits behind others in an op's line until the waiter is its first. It
+// returns the op if that follows an admission, and else -1.
+func (w *waiter) queue(ctx context.Context, op int) (overdue int, why, err error) {
+	queues, p := &w.limiter.queues, w.placeFor(op)
+	w.stepAside(p, Never)
+	ahead, first := queues.join(p)
 	if first {
-		return false, nil, nil
+		return -1, nil, nil
 	}
 	if err := w.estimate(ctx, op, ahead); err != nil {
-		return true, nil, err
+		return -1, nil, err
 	}
-	why = w.hopeless(ctx)
-	if why == nil && !joined {
+	if why = w.hopeless(ctx); why == nil && p.line == nil {
 		why = ErrQueueFull
 	}
-	for why == nil && !queues.isFirst(w) {
-		if left := w.ops[op].MaxWait - w.timer.Now().Sub(w.came); left > 0 {
+	for why == nil {
+		if first, afterAdmission := queues.isFirst(p); first && afterAdmission {
+			return op, nil, nil
+		} else if first {
+			return -1, nil, nil
+		}
+		if left := p.op.MaxWait - w.timer.Now().Sub(w.came); left > 0 {
 			w.timer.Sleep(left)
 		} else {
 			why = context.DeadlineExceeded
 		}
 		if err := ctx.Err(); err != nil {
-			return true, nil, err
+			return -1, nil, err
 		}
 	}
-	if v := &w.ops[op].Verdict; why != nil && refusedOp(w.ops) < 0 {
+	if v := &p.op.Verdict; refusedOp(w.ops) < 0 {
 		v.Allowed, v.Remaining, v.RetryAfter = false, 0, Tick // its room is for those ahead
 	}
-	return true, why, nil
+	return -1, why, nil
+}
+
+// placeFor is the waiter's place for an op's limit and key, joined or not.
+func (w *waiter) placeFor(op int) *place {
+	for _, p := range w.places {
+		if p.op.sameUsage(&w.ops[op].Claim) {
+			p.op = &w.ops[op]
+			return p
+		}
+	}
+	p := &place{waiter: w, op: &w.ops[op], cost: w.cost(op)}
+	w.places = append(w.places, p)
+	return p
+}
+
+// stepAside leaves each other line that a wait in one would cost more than the
+// waiter's own turn there. Were it to stay in all, one exhausted key would stop
+// everyone on a shared limit. Were it to stay in none, two busy limits would
+// never have room for it at the same moment.
+func (w *waiter) stepAside(in *place, wait time.Duration) {
+	now := w.timer.Now()
+	w.places = slices.DeleteFunc(w.places, func(p *place) bool {
+		if p == in {
+			p.idleSince = time.Time{}
+			return false
+		}
+		if p.idleSince.IsZero() {
+			p.idleSince = now
+		}
+		if wait != Never && float64(now.Sub(p.idleSince)+wait-Tick) <= p.op.interval() {
+			return false
+		}
+		w.limiter.queues.leave(p, false)
+		return true
+	})
+}
+
+func (w *waiter) leaveAll(admitted bool) {
+	for _, p := range w.places {
+		w.limiter.queues.leave(p, admitted)
+	}
+	w.places = nil
+}
+
+// cost is all that the waiter asks of one op's limit and key.
+func (w *waiter) cost(op int) (sum int64) {
+	for i := range w.ops {
+		if other := &w.ops[i]; other.Mode == Enforce && other.sameUsage(&w.ops[op].Claim) {
+			sum = min(sum+min(other.Cost, MaxCount+1), MaxCount+1)
+		}
+	}
+	return sum
 }
 
 // estimate gives the ops the verdicts that they would get behind a cost that
