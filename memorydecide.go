@@ -14,8 +14,9 @@ func (m *MemoryStore) allowKnown(c *Claim, d *Decision) bool {
 		return false
 	}
 	t := m.table.Load()
+	hash := t.Hash(def.digest, c.Key) // first, so that it overlaps the call into the clock
 	now := m.realTicks()
-	slot := t.TryLock(t.Hash(def.digest, c.Key))
+	slot := t.TryLock(hash)
 	if slot == nil {
 		return false
 	}
