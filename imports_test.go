@@ -1,0 +1,83 @@
+package stint_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/stint/stint"
+
+// A library user compiles only what they import, so each public package may
+// reach no outside module but those named here. What those need comes with them.
+func TestPackagesImportOnlyTheirOwnDependencies(t *testing.T) {
+	forPolicy := []string{"github.com/goccy/go-yaml", "github.com/golang-jwt/jwt", "golang.org/x/text"}
+	allowed := map[string][]string{
+		"":            nil,
+		"/breaker":    nil,
+		"/retry":      nil,
+		"/shed":       nil,
+		"/stinthttp":  nil,
+		"/storetest":  nil,
+		"/policy":     forPolicy,
+		"/admin":      forPolicy,
+		"/redisstore": {"github.com/redis/go-redis/v9"},
+		"/stintgrpc":  {"google.golang.org/grpc", "google.golang.org/protobuf", "google.golang.org/genproto"},
+		"/stintprom":  append([]string{"github.com/prometheus/client_golang"}, forPolicy...),
+	}
+	imports := listImports(t)
+	for pkg := range imports {
+		name := strings.TrimPrefix(pkg, module)
+		if strings.HasPrefix(name, "/internal/") || strings.HasPrefix(name, "/cmd/") || strings.HasPrefix(name, "/examples") {
+			continue
+		}
+		modules, known := allowed[name]
+		if !known {
+			t.Errorf("%s is a public package, but its dependencies are not listed", pkg)
+		}
+		for _, dependency := range outside(imports, pkg) {
+			if !slices.ContainsFunc(modules, func(m string) bool { return strings.HasPrefix(dependency, m) }) {
+				t.Errorf("%s imports %s", pkg, dependency)
+			}
+		}
+	}
+}
+
+func TestTheSmallInternalPackagesImportNothingOfOurs(t *testing.T) {
+	imports := listImports(t)
+	for _, name := range []string{"algorithm", "circuit", "clientaddr", "record", "simtime", "table", "topk"} {
+		if list, ok := imports[module+"/internal/"+name]; !ok || len(list) > 0 {
+			t.Errorf("internal/%s: exists %v, imports %v", name, ok, list)
+		}
+	}
+}
+
+// listImports maps each of our packages to its imports beyond the standard library.
+func listImports(t *testing.T) map[string][]string {
+	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	imports := map[string][]string{}
+	for line := range strings.Lines(string(out)) {
+		fields := strings.Fields(line)
+		imports[fields[0]] = slices.DeleteFunc(fields[1:], func(path string) bool {
+			host, _, _ := strings.Cut(path, "/")
+			return !strings.Contains(host, ".")
+		})
+	}
+	return imports
+}
+
+// outside lists what pkg imports from other modules, itself or through our packages.
+func outside(imports map[string][]string, pkg string) (found []string) {
+	for _, path := range imports[pkg] {
+		if strings.HasPrefix(path, module) {
+			found = append(found, outside(imports, path)...)
+		} else {
+			found = append(found, path)
+		}
+	}
+	return found
+}
