@@ -33,7 +33,6 @@ func (p *Path) Set(sent string) {
 		p.readings = append(p.readings, fold(strings.TrimSuffix(sent, "/")))
 		return
 	}
-	sent, _, _ = strings.Cut(sent, "#")
 	if !strings.HasPrefix(sent, "/") {
 		sent = "/" + sent
 	} else if neededEscapesOnly(sent) {
@@ -45,6 +44,9 @@ func (p *Path) Set(sent string) {
 	spellings := []string{sent}
 	if other := dropParameters(strings.NewReplacer(`\`, "/", "%5c", "/", "%5C", "/").Replace(sent)); other != sent {
 		spellings = slices.Compact([]string{other, dropParameters(sent), sent})
+	}
+	if before, _, fragment := strings.Cut(sent, "#"); fragment {
+		spellings = slices.Insert(spellings, 0, before)
 	}
 	for _, spelling := range spellings {
 		split, whole := decode(spelling, "/"), decode(spelling, inner)
