@@ -141,7 +141,7 @@ func escapeAt(path string, i int) (c byte, ok bool) {
 		return 0, false
 	}
 	high, low := strings.IndexByte(digits, path[i+1]|0x20), strings.IndexByte(digits, path[i+2]|0x20)
-	return byte(high<<4 | low), high >= 0 && low >= 0 //nolint:gosec // two hex digits
+	return byte(high<<4 | low), high >= 0 && low >= 0
 }
 
 // clean merges slashes and, if asked, resolves dot segments.

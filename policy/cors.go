@@ -1,0 +1,102 @@
+package policy
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/stint/stint"
+)
+
+// exposedHeaders are what a script needs to read in a refusal.
+const exposedHeaders = "Retry-After, X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset, RateLimit, RateLimit-Policy"
+
+var originShape = regexp.MustCompile(`^[a-z][a-z0-9+.-]*://(\*\.)?[^/*\s?#]+$`)
+
+// cors lets pages on other origins read their refusals. Admitted responses are
+// the application's to mark.
+type cors struct {
+	at          place
+	origins     []string
+	patterns    []glob
+	credentials bool
+	// preflights stands in for the rules, so that a browser's call counts once.
+	preflights *rule
+}
+
+func (rd *reader) cors(n *node) cors {
+	s := rd.section(n, "cors", "cors: {origins: [https://app.example.com]}", "origins credentials preflights")
+	c := cors{credentials: rd.boolean(s["credentials"], "credentials")}
+	rd.each(s["origins"], "origin", func(text string) error {
+		switch text = strings.TrimSuffix(strings.ToLower(text), "/"); {
+		case text == "*" && c.credentials:
+			return invalid("with credentials, any site could read its visitors' usage; list the origins")
+		case text != "*" && !originShape.MatchString(text):
+			return invalid("write a scheme and a host with no path, as in https://app.example.com or https://*.example.com")
+		}
+		c.at, c.origins, c.patterns = placeOf(n), append(c.origins, text), append(c.patterns, parseGlob(text))
+		return nil
+	})
+	rate := stint.PerMinute(6000)
+	if s["preflights"] != nil {
+		rate = rd.rate(s["preflights"], "preflights")
+	}
+	c.preflights = simpleRule(preflightRule, preflightRule, rate, []field{{kind: fieldIP}})
+	return c
+}
+
+// allow adds the CORS headers to the ticket of a request from an allowed origin.
+// An admitted one gets them too, in case a later gate refuses it.
+func (c *cors) allow(r *stint.Request, t *stint.Ticket) {
+	if len(c.patterns) == 0 || r == nil {
+		return
+	}
+	origin := r.Header("Origin")
+	if len(origin) != 1 || !slices.ContainsFunc(c.patterns, func(g glob) bool { return g.allows(origin[0]) }) {
+		return
+	}
+	var answer stint.Answer
+	if t.Answer != nil {
+		answer = *t.Answer
+	}
+	answer.RefusalHeaders = map[string]string{
+		"Access-Control-Allow-Origin":   origin[0],
+		"Access-Control-Expose-Headers": exposedHeaders,
+		"Vary":                          "Origin",
+	}
+	if c.credentials {
+		answer.RefusalHeaders["Access-Control-Allow-Credentials"] = "true"
+	}
+	t.Answer = &answer
+}
+
+func (g glob) allows(origin string) bool {
+	if len(g) == 1 {
+		return origin == g[0]
+	}
+	return g.fits(origin) && originShape.MatchString(origin)
+}
+
+// isPreflight reports whether a request is a browser's question about another.
+// A real one has no body and no credentials, so a request with either cannot
+// pass for one to get round the rules.
+func isPreflight(r *stint.Request) bool {
+	if r.Method != "OPTIONS" || len(r.Header("Origin")) == 0 || len(r.Header("Access-Control-Request-Method")) == 0 {
+		return false
+	}
+	length := r.Header("Content-Length")
+	return len(r.Header("Authorization"))+len(r.Header("Cookie"))+len(r.Header("Content-Type")) == 0 &&
+		(len(length) == 0 || length[0] == "0") && r.Identity == stint.Identity{}
+}
+
+// namesOptions reports whether the rule asks for OPTIONS, and so for preflights too.
+func (r *rule) namesOptions() bool {
+	for _, m := range r.when {
+		for _, c := range m.conditions {
+			if c.field.kind == fieldMethod && c.exact["OPTIONS"] {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,154 @@
+package policy
+
+import (
+	"math"
+	"slices"
+
+	"github.com/stint/stint/internal/pathmatch"
+)
+
+// An index finds the items that match a request without trying them all. Each
+// match is filed under the one of its conditions that the fewest others share:
+// a path, an address range or an exact value. One with none, such as a lone
+// wildcard, is tried on every request.
+type index struct {
+	items  []matches // an item with no matches holds for every request
+	stance stance
+
+	always    []int
+	paths     *pathmatch.Tree
+	addresses prefixMap[[]int]
+	values    []valueIndex
+}
+
+type valueIndex struct {
+	field field
+	ids   map[string][]int
+	all   []int
+}
+
+// A heading is something that a condition can be filed under.
+type heading struct {
+	field field
+	value string
+}
+
+func newIndex(items []matches, s stance) index {
+	x := index{items: items, stance: s}
+	crowd := map[heading]int{}
+	for _, m := range slices.Concat(items...) {
+		for i := range m.conditions {
+			for _, h := range m.conditions[i].headings() {
+				crowd[h]++
+			}
+		}
+	}
+	for id, item := range items {
+		if len(item) == 0 {
+			x.always = append(x.always, id)
+		}
+		for _, m := range item {
+			x.file(id, m.rarest(crowd))
+		}
+	}
+	return x
+}
+
+// indexOfEach makes an item of each match.
+func indexOfEach(ms matches, s stance) index {
+	return newIndex(slices.Collect(slices.Chunk(ms, 1)), s)
+}
+
+func (c *condition) headings() (headings []heading) {
+	if len(c.globs)+len(c.digests) > 0 {
+		return nil
+	}
+	for _, pattern := range c.paths {
+		headings = append(headings, heading{c.field, pattern.String()})
+	}
+	for prefix := range c.addresses.values {
+		headings = append(headings, heading{c.field, prefix.String()})
+	}
+	for value := range c.exact {
+		headings = append(headings, heading{c.field, value})
+	}
+	return headings
+}
+
+func (m *match) rarest(crowd map[heading]int) (rarest *condition) {
+	least := math.MaxInt
+	for i := range m.conditions {
+		c, most := &m.conditions[i], 0
+		for _, h := range c.headings() {
+			most = max(most, crowd[h])
+		}
+		if most > 0 && c.field.inBody() && len(m.conditions) > 1 {
+			continue // filing under it would read the body of every request
+		}
+		if most > 0 && (most < least || most == least && c.field.kind == fieldPath) {
+			rarest, least = c, most
+		}
+	}
+	return rarest
+}
+
+func (x *index) file(id int, c *condition) {
+	switch {
+	case c == nil:
+		x.always = append(x.always, id)
+	case c.field.kind == fieldPath:
+		if x.paths == nil {
+			x.paths = new(pathmatch.Tree)
+		}
+		for _, pattern := range c.paths {
+			x.paths.Add(pattern, id)
+		}
+	case c.field.kind == fieldIP:
+		for prefix := range c.addresses.values {
+			x.addresses.put(prefix, append(x.addresses.values[prefix], id))
+		}
+	default:
+		i := slices.IndexFunc(x.values, func(in valueIndex) bool { return in.field == c.field })
+		if i < 0 {
+			i, x.values = len(x.values), append(x.values, valueIndex{field: c.field, ids: map[string][]int{}})
+		}
+		in := &x.values[i]
+		in.all = append(in.all, id)
+		for value := range c.exact {
+			in.ids[value] = append(in.ids[value], id)
+		}
+	}
+}
+
+// find returns the items that match, in order. The slice is valid until the
+// next find with the same view.
+func (x *index) find(v *view) []int {
+	if len(x.items) == 0 {
+		return nil
+	}
+	ids := append(v.ids[:0], x.always...)
+	if x.paths != nil {
+		ids = x.paths.Find(ids, v.readPath())
+	}
+	x.addresses.find(v.Client, func(more []int) { ids = append(ids, more...) })
+	for i := range x.values {
+		in := &x.values[i]
+		values, sure := v.values(in.field)
+		if !sure {
+			ids = append(ids, in.all...)
+		}
+		for _, value := range values {
+			ids = append(ids, in.ids[in.field.comparable(value)]...)
+		}
+	}
+	v.ids = ids
+	slices.Sort(ids)
+	found, last := ids[:0], -1
+	for _, id := range ids {
+		if item := x.items[id]; id != last && (len(item) == 0 || item.hold(v, x.stance)) {
+			found = append(found, id)
+		}
+		last = id
+	}
+	return found
+}

@@ -1,0 +1,119 @@
+package policy
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/stint/stint"
+)
+
+// watchEvery is how often Watch looks at the files.
+const watchEvery = 300 * time.Millisecond
+
+// Status says which version of a file is in force.
+type Status struct {
+	File string `json:"file"`
+	// Loaded is when that version was read, by the store's clock.
+	Loaded time.Time `json:"loaded"`
+	// Error is why the last reload failed, and empty if it did not.
+	Error string `json:"error,omitempty"`
+}
+
+// Status reports on the last load.
+func (p *Policy) Status() Status {
+	p.loading.Lock()
+	defer p.loading.Unlock()
+	return p.status
+}
+
+// Reload reads the file again, and switches to it at once and as a whole.
+// Requests under way end by the rules that admitted them. If the file has a
+// mistake, the old rules stay. Either way it logs and sends [stint.EventReload].
+func (p *Policy) Reload() error {
+	if p.path == "" {
+		return errors.New("policy: there is no file to reload; make the policy with Load")
+	}
+	err := p.reload()
+	if err != nil {
+		p.log().Error("the policy was not reloaded, and the old one stays in force", "file", p.path, "error", err)
+	} else {
+		p.log().Info("reloaded the policy", "file", p.path, "rules", len(p.current.Load().rules))
+	}
+	p.limiter.Emit(&stint.Event{Kind: stint.EventReload, Err: err})
+	return err
+}
+
+func (p *Policy) reload() error {
+	p.loading.Lock()
+	defer p.loading.Unlock()
+	if p.closed {
+		return errors.New("policy: it is closed")
+	}
+	old := p.current.Load()
+	data, err := readFile(p.path)
+	p.read = fingerprintOf(data, old) // taken first, so that an edit made meanwhile shows as a change
+	var next *document
+	if err == nil {
+		next, err = p.compile(p.path, data, old)
+	}
+	if err != nil {
+		p.status.Error = err.Error()
+		return err
+	}
+	p.current.Store(next)
+	old.identity.close()
+	if !slices.Equal(old.identity.files(), next.identity.files()) {
+		p.read = fingerprintOf(data, next)
+	}
+	p.status = Status{File: p.path, Loaded: p.limiter.Store().Now()}
+	return nil
+}
+
+// Watch reloads the policy whenever its file changes, or a file of keys that it
+// names, until ctx ends. It looks at the files themselves, so a write in place,
+// a rename and a swapped symlink all count. A change is taken once it has held
+// still for a moment, so that a file being written is not taken half done.
+func (p *Policy) Watch(ctx context.Context) {
+	if p.path == "" {
+		<-ctx.Done()
+		return
+	}
+	ticker := time.NewTicker(watchEvery)
+	defer ticker.Stop()
+	var last fingerprint
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		data, _ := readFile(p.path) // a missing file is a change, and Reload reports it
+		now := fingerprintOf(data, p.current.Load())
+		p.loading.Lock()
+		changed := now != p.read && !p.closed
+		p.loading.Unlock()
+		if changed && now == last {
+			_ = p.Reload() // it logs its error
+		}
+		last = now
+	}
+}
+
+// A fingerprint changes with a policy's text, and with the files that it names.
+type fingerprint [sha256.Size]byte
+
+func fingerprintOf(data []byte, d *document) fingerprint {
+	hash := sha256.New()
+	hash.Write(data)
+	for _, path := range d.identity.files() {
+		if info, err := os.Stat(path); err == nil {
+			_, _ = fmt.Fprint(hash, path, info.Size(), info.ModTime().UnixNano())
+		}
+	}
+	return fingerprint(hash.Sum(nil))
+}
