@@ -35,6 +35,8 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
 	})
 	root.AddCommand(
+		checkCommand(),
+		explainCommand(),
 		versionCommand(),
 	)
 	return root
