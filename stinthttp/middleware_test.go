@@ -131,7 +131,9 @@ func TestNestedMiddlewareGiveOneSetOfHeaders(t *testing.T) {
 func TestOnlyStintMarksARequest(t *testing.T) {
 	var header http.Header
 	var degraded []string
-	handler := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { header, degraded = r.Header, stinthttp.Degraded(r.Context()) })
+	handler := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		header, degraded = r.Header, stinthttp.Degraded(r.Context())
+	})
 	forged := []string{"stint-degraded", "forged", "Stint_Degraded", "forged", "Stint-Plan", "vip", "Stinting", "kept", "Connection", "close, stint-degraded"}
 	admitted := stint.Decision{Allowed: true}
 
@@ -168,7 +170,9 @@ func TestOwnRefusal(t *testing.T) {
 
 func TestAGateErrorIsLoggedAndNotShown(t *testing.T) {
 	var log bytes.Buffer
-	gate := stint.GateFunc(func(context.Context, *stint.Request) (stint.Ticket, error) { return stint.Ticket{}, errors.New("miswired") })
+	gate := stint.GateFunc(func(context.Context, *stint.Request) (stint.Ticket, error) {
+		return stint.Ticket{}, errors.New("miswired")
+	})
 	h := stinthttp.Middleware(gate, stinthttp.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})(silent)
 	w := get(h, "10.0.0.1:1", "X-Forwarded-For", "192.0.2.1")
 	if w.Code != http.StatusInternalServerError || strings.Contains(w.Body.String(), "miswired") {

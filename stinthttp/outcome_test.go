@@ -47,8 +47,8 @@ func TestHowARequestEnds(t *testing.T) {
 		"nothing written": {handle: func(call) {}, want: stint.Outcome{Status: 200}, responses: []int{200}},
 		"early hints, then a body": {
 			handle: func(c call) {
-				c.WriteHeader(103)
-				c.WriteHeader(401)
+				c.WriteHeader(http.StatusEarlyHints)
+				c.WriteHeader(http.StatusUnauthorized)
 				_, _ = io.Copy(c.ResponseWriter, io.LimitReader(strings.NewReader("denied"), 100))
 			},
 			want: stint.Outcome{Status: 401}, responses: []int{401}, body: "denied",
@@ -68,7 +68,7 @@ func TestHowARequestEnds(t *testing.T) {
 			want: stint.Outcome{Status: 200}, responses: []int{200}, stream: true, body: "data: 1\n\n", panics: true,
 		},
 		"hanging up does not pass for the upstream's failure": {
-			handle: func(c call) { c.hangUp(); c.WriteHeader(502) }, responses: []int{0},
+			handle: func(c call) { c.hangUp(); c.WriteHeader(http.StatusBadGateway) }, responses: []int{0},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -37,6 +37,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		checkCommand(),
 		explainCommand(),
+		serveCommand(),
 		versionCommand(),
 	)
 	return root

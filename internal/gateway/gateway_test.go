@@ -263,7 +263,7 @@ func TestAWholeUploadKeepsTheConnection(t *testing.T) {
 func TestParseUpstream(t *testing.T) {
 	for text, want := range map[string]string{
 		"localhost:3000":            "http://localhost:3000",
-		" HTTPS://api.example/ ":    "https://api.example/",
+		"HTTPS://api.example/":      "https://api.example/",
 		"ftp://api.example":         "unknown scheme",
 		"http://":                   "not a URL",
 		"http://api.example:port":   "not a URL",

@@ -1,0 +1,70 @@
+package server
+
+import (
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+	"time"
+)
+
+// Config holds the flags of "stint serve". Its errors name them.
+type Config struct {
+	// PolicyFile or Limit, a rate for each client address, gives the rules.
+	PolicyFile     string
+	Limit          string
+	TrustedProxies []string
+
+	// Upstream turns the gateway on, at Listen.
+	Upstream        string
+	Listen          string
+	RewriteHost     bool
+	UpstreamTimeout time.Duration // 0 is for ever
+	TLSCert, TLSKey string
+
+	// Store is the URL of a Redis. With none, usage is in memory.
+	Store     string
+	Namespace string
+
+	// StateDir is where usage in memory is saved. With none, it is not.
+	StateDir string
+	// StateByAddress names the state file after the first door's address, so
+	// that unrelated servers can share the folder.
+	StateByAddress bool
+
+	// DrainTimeout is how long requests get to finish at a stop.
+	DrainTimeout time.Duration
+
+	// Log is nil for the default logger.
+	Log *slog.Logger
+	// Reload, if set, asks for the policy and certificates to be read again.
+	Reload <-chan os.Signal
+	// Ready, if set, is called once all doors serve, with their addresses by name.
+	Ready func(map[string]net.Addr)
+}
+
+func (c *Config) check() error {
+	switch {
+	case c.PolicyFile != "" && c.Limit != "":
+		return errors.New("--config and --limit are both given; keep one, or make the limit a rule with \"by: ip\"")
+	case c.PolicyFile == "" && c.Limit == "":
+		return errors.New("there are no limits; give --limit 100/min for each client address, or --config FILE")
+	case c.UpstreamTimeout < 0:
+		return errors.New("--upstream-timeout is negative; use 0 to wait for ever")
+	case c.DrainTimeout < 0:
+		return errors.New("--drain-timeout is negative; use 0 to stop at once")
+	}
+	return nil
+}
+
+// doors lists what the config turns on.
+func (c *Config) doors() ([]*door, error) {
+	var doors []*door
+	if c.Upstream != "" {
+		doors = append(doors, &door{name: "gateway", flag: "--listen", addr: c.Listen, open: openGateway})
+	}
+	if len(doors) == 0 {
+		return nil, errors.New("there is nothing to serve; name the service to protect, as in --upstream http://127.0.0.1:3000")
+	}
+	return doors, nil
+}

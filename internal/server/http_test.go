@@ -1,0 +1,161 @@
+package server
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+	"time"
+)
+
+// serveHTTP runs a handler as a door does, with a stall timeout of its own.
+func serveHTTP(t *testing.T, stall time.Duration, h http.HandlerFunc) (*httpService, string) {
+	t.Helper()
+	s := (&node{log: slog.New(slog.DiscardHandler)}).httpService(h, nil)
+	s.stall = stall
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() { _ = s.Serve(l) }()
+	t.Cleanup(func() { _ = s.Shutdown(t.Context()) })
+	return s, l.Addr().String()
+}
+
+func send(t *testing.T, addr, text string) net.Conn {
+	t.Helper()
+	conn, err := net.Dial("tcp", addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = conn.Close() })
+	_ = conn.SetDeadline(time.Now().Add(30 * time.Second))
+	fmt.Fprint(conn, text)
+	return conn
+}
+
+// eachVersion gives a test a client for HTTP/1.1, and one for HTTP/2.
+func eachVersion(t *testing.T, test func(*testing.T, *http.Client)) {
+	t.Helper()
+	for name, set := range map[string]func(*http.Protocols, bool){"1.1": (*http.Protocols).SetHTTP1, "2": (*http.Protocols).SetUnencryptedHTTP2} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			transport := &http.Transport{Protocols: new(http.Protocols)}
+			set(transport.Protocols, true)
+			defer transport.CloseIdleConnections()
+			test(t, &http.Client{Transport: transport, Timeout: 30 * time.Second})
+		})
+	}
+}
+
+func TestHeaderLimit(t *testing.T) {
+	_, addr := serveHTTP(t, time.Minute, func(http.ResponseWriter, *http.Request) {})
+	for size, want := range map[int]string{63 << 10: "200", 64 << 10: "431"} {
+		conn := send(t, addr, "GET / HTTP/1.1\r\nHost: a\r\nX: "+strings.Repeat("x", size)+"\r\n\r\n")
+		if status, err := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(status, want) {
+			t.Errorf("%d bytes: got %q, %v; want %s", size, status, err, want)
+		}
+	}
+}
+
+func TestAStalledUploadIsCut(t *testing.T) {
+	eachVersion(t, func(t *testing.T, client *http.Client) {
+		failed := make(chan error, 1)
+		_, addr := serveHTTP(t, 100*time.Millisecond, func(_ http.ResponseWriter, r *http.Request) {
+			_, err := io.Copy(io.Discard, r.Body)
+			failed <- err
+		})
+		body, feed := io.Pipe()
+		defer feed.Close()
+		go func() {
+			if res, err := client.Post("http://"+addr, "", io.MultiReader(strings.NewReader("start"), body)); err == nil {
+				_ = res.Body.Close()
+			}
+		}()
+		if err := <-failed; !errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("reading ended with %v", err)
+		}
+	})
+}
+
+func TestAStalledUploadThatNobodyReadsIsCut(t *testing.T) {
+	_, addr := serveHTTP(t, 100*time.Millisecond, http.NotFound)
+	if _, err := io.ReadAll(send(t, addr, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 100\r\n\r\nstart")); err != nil {
+		t.Errorf("the connection stayed open: %v", err)
+	}
+}
+
+func TestAClientThatStopsReadingIsCut(t *testing.T) {
+	eachVersion(t, func(t *testing.T, client *http.Client) {
+		cut := make(chan bool, 1)
+		_, addr := serveHTTP(t, 200*time.Millisecond, func(w http.ResponseWriter, _ *http.Request) {
+			var err error
+			for piece, i := make([]byte, 32<<10), 0; err == nil && i < 8192; i++ {
+				_, err = w.Write(piece)
+			}
+			cut <- err != nil
+		})
+		if res, err := client.Get("http://" + addr); err == nil {
+			defer res.Body.Close()
+		}
+		select {
+		case ok := <-cut:
+			if !ok {
+				t.Error("256 MiB went to a client that read none")
+			}
+		case <-time.After(20 * time.Second):
+			t.Error("the write is still blocked")
+		}
+	})
+}
+
+func TestASlowUpstreamIsNotAStall(t *testing.T) {
+	const stall = time.Second
+	eachVersion(t, func(t *testing.T, client *http.Client) {
+		_, addr := serveHTTP(t, stall, func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(w, r.Body)
+			_, _ = r.Body.Read(make([]byte, 1)) // as a transport does, to see the end
+			_ = http.NewResponseController(w).Flush()
+			time.Sleep(3 * stall / 2)
+			fmt.Fprint(w, " ", r.Context().Err())
+		})
+		res, err := client.Post("http://"+addr, "", strings.NewReader("prompt"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer res.Body.Close()
+		if body, err := io.ReadAll(res.Body); string(body) != "prompt <nil>" {
+			t.Errorf("got %q, %v", body, err)
+		}
+	})
+}
+
+func TestShutdownWaitsForAHijackedConnectionAndThenCutsIt(t *testing.T) {
+	hijacked, ended := make(chan struct{}), make(chan struct{})
+	s, addr := serveHTTP(t, time.Minute, func(w http.ResponseWriter, r *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		close(hijacked)
+		<-r.Context().Done()
+		_ = conn.Close()
+		close(ended)
+	})
+	send(t, addr, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+	<-hijacked
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if err := s.Shutdown(ctx); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v, want it to wait out its time", err)
+	}
+	select {
+	case <-ended:
+	default:
+		t.Error("the handler outlived Shutdown")
+	}
+}

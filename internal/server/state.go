@@ -1,0 +1,137 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/internal/statefile"
+)
+
+// maxLoss is how old the saved state may get, with half a second in hand for
+// the 5 that are promised.
+const maxLoss = 4500 * time.Millisecond
+
+// DefaultStateDir is the user's folder for Stint's state, or "" if the user has
+// no home: $XDG_STATE_HOME/stint, ~/.local/state/stint, or on macOS and Windows
+// a folder beside other programs' settings.
+func DefaultStateDir() string {
+	base := os.Getenv("XDG_STATE_HOME")
+	var err error
+	switch {
+	case filepath.IsAbs(base):
+	case runtime.GOOS == "darwin" || runtime.GOOS == "windows":
+		base, err = os.UserConfigDir()
+	default:
+		base, err = os.UserHomeDir()
+		base = filepath.Join(base, ".local", "state")
+	}
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(base, "stint")
+}
+
+// state keeps a memory store on disk.
+type state struct {
+	file    *statefile.File
+	store   *stint.MemoryStore
+	log     *slog.Logger
+	failing bool
+}
+
+// openState restores usage, and keeps saving it until the node closes.
+func (n *node) openState(ctx context.Context) error {
+	store, inMemory := n.limiter.Store().(*stint.MemoryStore)
+	if !inMemory {
+		return nil
+	}
+	if n.config.StateDir == "" {
+		n.log.Warn("there is no state folder, so a restart will forget usage and bans; name one with --state-dir")
+		return nil
+	}
+	name := "usage"
+	if n.config.StateByAddress {
+		name += "-" + strings.NewReplacer("[::]", "any", ":", "-", "[", "", "]", "").Replace(n.doors[0].listener.Addr().String())
+	}
+	path := filepath.Join(n.config.StateDir, name+".state")
+	s := &state{file: statefile.New(path), store: store, log: n.log.With("file", path)}
+	n.onClose(s.file.Close)
+
+	if err := s.file.Lock(ctx); errors.Is(err, statefile.ErrInUse) {
+		return fmt.Errorf("%s: %w; give each server its own --state-dir, or let them share limits with --store", path, err)
+	} else if ctx.Err() != nil {
+		return ctx.Err()
+	} // the first save reports any other reason, such as a read-only disk
+
+	var damaged *statefile.DamagedError
+	switch err := s.file.Load(store.Restore); {
+	case errors.As(err, &damaged):
+		s.log.Error("the saved state is damaged; starting without it", "error", damaged.Err, "kept_as", damaged.KeptAs)
+	case err != nil:
+		return fmt.Errorf("reading the saved state: %w; mend that, or remove the file to start afresh", err)
+	case store.Stats().Keys > 0:
+		s.log.Info("restored usage", "keys", store.Stats().Keys)
+	}
+	n.state = s
+	n.spawn(func(ctx context.Context) { s.keepSaved(ctx, n.activity) })
+	return nil
+}
+
+// keepSaved saves often enough for [maxLoss], unless nothing has happened, and
+// once more when ctx ends.
+func (s *state) keepSaved(ctx context.Context, activity func() (uint64, bool)) {
+	var saved uint64
+	for current := false; ; {
+		start := time.Now()
+		if requests, idle := activity(); !current || !idle || requests != saved {
+			s.save()
+			saved, current = requests, idle && !s.failing
+		}
+		// What this save just missed is safe only when the next one ends. That may be slower.
+		pause := min(max(maxLoss-3*time.Since(start), maxLoss/9), 2*maxLoss/3)
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			s.failing = false // so that a last failure is logged
+			s.save()
+			return
+		}
+	}
+}
+
+// save logs a failure, and its end, once.
+func (s *state) save() {
+	err := s.file.Save(s.store.Save)
+	switch {
+	case err != nil && !s.failing:
+		s.log.Error("cannot save usage and bans, so a restart would forget them; serving goes on", "error", err)
+	case err == nil && s.failing:
+		s.log.Info("saving usage and bans again")
+	}
+	s.failing = err != nil
+}
+
+// activity counts the requests at all doors, and says whether none is under
+// way. A door that does not count is never idle.
+func (n *node) activity() (requests uint64, idle bool) {
+	for _, d := range n.doors {
+		s, counts := d.service.(*httpService)
+		if !counts {
+			return 0, false
+		}
+		count, idle := s.activity()
+		if !idle {
+			return 0, false
+		}
+		requests += count
+	}
+	return requests, true
+}
