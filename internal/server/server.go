@@ -105,13 +105,14 @@ func (n *node) open(ctx context.Context) (err error) {
 
 // loadPolicy makes a policy of --limit too, so that all that acts on one works with it.
 func (n *node) loadPolicy() (*policy.Policy, error) {
+	reader := policy.Config{Logger: n.log}
 	if n.config.PolicyFile != "" {
-		return policy.Load(n.config.PolicyFile, n.limiter)
+		return reader.Load(n.config.PolicyFile, n.limiter)
 	}
 	if _, err := stint.ParseRate(n.config.Limit); err != nil {
 		return nil, fmt.Errorf("--limit: %w", err)
 	}
-	return policy.Parse("--limit", fmt.Appendf(nil, "rules: [{name: client, by: ip, rate: %q}]", n.config.Limit), n.limiter)
+	return reader.Parse("--limit", fmt.Appendf(nil, "rules: [{name: client, by: ip, rate: %q}]", n.config.Limit), n.limiter)
 }
 
 func (n *node) serve(ctx context.Context) (err error) {
