@@ -29,8 +29,9 @@ const (
 // A Body is a request's body and query, ready for look-ups by one goroutine.
 type Body struct {
 	json      []byte
-	form      []pair
-	query     []pair
+	form      string
+	parts     []pair
+	query     string
 	mediaType string
 	asciiOnly bool // the charset agrees with UTF-8 on ASCII alone
 	encoded   bool
@@ -40,7 +41,7 @@ type Body struct {
 
 // Read reads up to limit bytes of r's body, or [DefaultLimit] if limit is 0.
 func Read(r *stint.Request, limit int) *Body {
-	b := &Body{query: parseForm(r.Query), seen: map[string]Value{}}
+	b := &Body{query: r.Query, seen: map[string]Value{}}
 	data, problem := Decode(r, limit)
 	if b.unclear = problem; problem == nil && len(data) > 0 {
 		b.encoded = contentEncoding(r) != ""
@@ -59,8 +60,9 @@ func (b *Body) Lookup(f Field) Value {
 		if b.json != nil {
 			findInJSON(&v, b.json, f, f.json && isJSONType(b.mediaType) && !b.encoded)
 		}
-		findInForm(&v, b.form, f, !f.json && (b.mediaType == formType || b.mediaType == multipartType))
-		findInForm(&v, b.query, f, false)
+		findInForm(&v, parseForm(b.form), f, !f.json && b.mediaType == formType)
+		findInForm(&v, slices.Values(b.parts), f, !f.json)
+		findInForm(&v, parseForm(b.query), f, false)
 		if b.asciiOnly && slices.ContainsFunc(v.folded, func(s string) bool { return len(s) != utf8.RuneCountInString(s) }) {
 			v.fail("must be sent as UTF-8")
 		}
@@ -124,11 +126,11 @@ func (b *Body) parse(data []byte, contentTypes []string) *Unclear {
 	case isJSON:
 	case b.mediaType == multipartType:
 		var ok bool
-		if b.form, ok = parseMultipart(data, params["boundary"]); !ok || strings.Count(strings.ToLower(contentTypes[0]), "boundary") > 1 {
+		if b.parts, ok = parseMultipart(data, params["boundary"]); !ok || strings.Count(strings.ToLower(contentTypes[0]), "boundary") > 1 {
 			return unclear(http.StatusBadRequest, "The multipart body is malformed.")
 		}
 	case b.mediaType == formType, b.mediaType == "", b.mediaType == "text/plain":
-		b.form = parseForm(string(data))
+		b.form = string(data)
 	case b.json == nil:
 		return unclear(http.StatusUnsupportedMediaType, "The body must be JSON or a form.")
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"iter"
 	"mime"
 	"mime/multipart"
 	"net/url"
@@ -17,8 +18,8 @@ type pair struct {
 	doubtful bool
 }
 
-func findInForm(v *Value, form []pair, f Field, plain bool) {
-	for _, p := range form {
+func findInForm(v *Value, form iter.Seq[pair], f Field, plain bool) {
+	for p := range form {
 		switch {
 		case foldFormName(p.name) != f.flat:
 			if outer, _, nests := strings.Cut(p.name, "["); nests && foldName(outer) == f.flat {
@@ -33,22 +34,22 @@ func findInForm(v *Value, form []pair, f Field, plain bool) {
 }
 
 // parseForm differs from url.ParseQuery in keeping the entries that are
-// malformed, or split by semicolons, which other parsers accept.
-func parseForm(text string) []pair {
-	var form []pair
-	for entry := range strings.SplitSeq(text, "&") {
-		doubtful := strings.Contains(entry, ";")
-		for piece := range strings.SplitSeq(entry, ";") {
-			rawName, rawValue, _ := strings.Cut(piece, "=")
-			name, err := url.QueryUnescape(rawName)
-			if err != nil || name == "" {
-				continue
+// malformed, or split by semicolons, which other parsers accept. It stores none,
+// as a list of tiny entries would be many times the size of the text.
+func parseForm(text string) iter.Seq[pair] {
+	return func(yield func(pair) bool) {
+		for entry := range strings.SplitSeq(text, "&") {
+			doubtful := strings.Contains(entry, ";")
+			for piece := range strings.SplitSeq(entry, ";") {
+				rawName, rawValue, _ := strings.Cut(piece, "=")
+				name, nameErr := url.QueryUnescape(rawName)
+				value, err := url.QueryUnescape(rawValue)
+				if nameErr == nil && !yield(pair{name, value, doubtful || err != nil}) {
+					return
+				}
 			}
-			value, err := url.QueryUnescape(rawValue)
-			form = append(form, pair{name, value, doubtful || err != nil})
 		}
 	}
-	return form
 }
 
 func parseMultipart(data []byte, boundary string) (form []pair, ok bool) {

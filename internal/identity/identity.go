@@ -42,16 +42,12 @@ type Config struct {
 	Previous *Resolver
 }
 
-// Provided says which parts of an identity the sources can give.
-type Provided struct{ User, Org, Plan, APIKey bool }
-
 // A Resolver turns requests into identities. It is safe for concurrent use.
 type Resolver struct {
-	headers  *proxyHeaders
-	tokens   *tokens
-	apiKeys  *apiKeys
-	files    []string
-	provided Provided
+	headers *proxyHeaders
+	tokens  *tokens
+	apiKeys *apiKeys
+	files   []string
 }
 
 // New checks the configuration and reads its files. It uses no network: a key
@@ -75,19 +71,16 @@ func New(config Config) (*Resolver, error) {
 		if r.headers, err = newProxyHeaders(*c); err != nil {
 			return nil, fmt.Errorf("headers: %w", err)
 		}
-		r.provide(c.User != "", c.Org != "", c.Plan != "")
 	}
 	if c := config.APIKeys; c != nil {
 		if r.apiKeys, err = newAPIKeys(*c, config.Clock, locate); err != nil {
 			return nil, fmt.Errorf("api_keys: %w", err)
 		}
-		r.provided = Provided{User: true, Org: true, Plan: true, APIKey: true}
 	}
 	if c := config.JWT; c != nil {
 		if r.tokens, err = newTokens(config, locate); err != nil {
 			return nil, fmt.Errorf("jwt: %w", err)
 		}
-		r.provide(true, c.Org != "", c.Plan != "")
 	}
 	return r, nil
 }
@@ -118,9 +111,6 @@ func (r *Resolver) Resolve(ctx context.Context, request *stint.Request) stint.Id
 	return id
 }
 
-// Provides says what the configured sources can give.
-func (r *Resolver) Provides() Provided { return r.provided }
-
 // Files are the files that were read. A change to one needs a new Resolver.
 func (r *Resolver) Files() []string { return r.files }
 
@@ -129,11 +119,6 @@ func (r *Resolver) Close() {
 	if r.tokens != nil && r.tokens.remote != nil {
 		r.tokens.remote.close()
 	}
-}
-
-func (r *Resolver) provide(user, org, plan bool) {
-	p := &r.provided
-	p.User, p.Org, p.Plan = p.User || user, p.Org || org, p.Plan || plan
 }
 
 // agreed is the one identity that credentials prove. A bad one beside a good one

@@ -33,9 +33,6 @@ func TestHeadersHoldOnlyFromTheirProxy(t *testing.T) {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
-	if got := r.Provides(); got != (Provided{User: true, Plan: true}) {
-		t.Errorf("provides %+v", got)
-	}
 }
 
 func TestSourcesAreTriedInOrderAndNotMixed(t *testing.T) {
