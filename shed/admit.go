@@ -72,7 +72,10 @@ func (g *Gate) enter(s *slot, r *stint.Request) (queued bool) {
 	}
 	s.since, s.lane = now, laneFor(r.Priority, g.callers.count(r))
 	s.patience = g.pressure.patience(s.lane, false)
-	g.queue.push(s, now)
+	if g.queue.len == 0 {
+		g.pressure.clearBy = now + g.pressure.burst()
+	}
+	g.queue.push(s)
 	g.settleAndUnlock(now)
 	return true
 }
@@ -108,7 +111,7 @@ func (g *Gate) settleAndUnlock(now time.Duration) {
 	var decided answers
 	g.releaseOverstayers(now)
 	if g.queue.len > 0 {
-		g.pressure.noteQueue(now, g.queue.since)
+		g.pressure.noteQueue(now)
 		g.dropStale(now, &decided)
 		g.fill(now, &decided)
 		g.dropExcess(now, &decided)
@@ -133,11 +136,14 @@ func (g *Gate) dropStale(now time.Duration, decided *answers) {
 // served, so the oldest goes first. In an overload some must be refused, so the
 // newest goes first, and those that are served have hardly waited.
 func (g *Gate) fill(now time.Duration, decided *answers) {
-	for g.queue.len > 0 && g.running.len < g.limit {
-		waiters := &g.queue.lanes[g.queue.used.best()]
-		s := waiters.oldest
-		if g.pressure.shedding {
-			s = waiters.newest
+	for g.queue.len > 0 {
+		lane := g.queue.used.best()
+		if g.running.len >= g.limitFor(lane) {
+			return
+		}
+		s := g.queue.lanes[lane].oldest
+		if g.pressure.shedding && (!lane.critical() || lane == g.queue.used.worst()) {
+			s = g.queue.lanes[lane].newest
 		}
 		if s.ctx.Err() != nil {
 			g.drop(s, now)
@@ -147,6 +153,15 @@ func (g *Gate) fill(now time.Duration, decided *answers) {
 		}
 		decided.add(s)
 	}
+}
+
+// limitFor lets critical requests past a limit that is only an estimate, so
+// that they do not pay for its trials.
+func (g *Gate) limitFor(l lane) int {
+	if _, known := g.estimator.(fixed); known || !l.critical() {
+		return g.limit
+	}
+	return g.limit + g.limit/2 + 1
 }
 
 // dropExcess refuses from the worst lane until the queue fits. In an overload

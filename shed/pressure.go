@@ -12,6 +12,7 @@ type pressure struct {
 	samples time.Duration // how many it is the mean of
 	lastEnd time.Duration
 
+	clearBy time.Duration
 	shedding          bool
 	reviewed          time.Duration // when the counts below began
 	admitted, refused int
@@ -28,8 +29,8 @@ func (p *pressure) noteLatency(now, latency time.Duration) {
 func (p *pressure) burst() time.Duration { return max(4*p.latency, 500*time.Millisecond) }
 
 // noteQueue is told of a queue that has not been empty since a given time.
-func (p *pressure) noteQueue(now, since time.Duration) {
-	if now-since > p.burst() {
+func (p *pressure) noteQueue(now time.Duration) {
+	if now > p.clearBy {
 		p.shed(now)
 	}
 }
@@ -67,7 +68,7 @@ func (p *pressure) patience(l lane, worst bool) time.Duration {
 	case worst:
 		wait = short
 	default:
-		wait = 4 * short
+		wait = 8 * short
 	}
 	return min(wait, p.maxWait)
 }

@@ -3,7 +3,6 @@ package shed
 import (
 	"hash/maphash"
 	"math/bits"
-	"time"
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/topk"
@@ -40,13 +39,9 @@ type queue struct {
 	lanes [priorities * weights]list
 	used  laneSet
 	len   int
-	since time.Duration // when it was last empty
 }
 
-func (q *queue) push(s *slot, now time.Duration) {
-	if q.len == 0 {
-		q.since = now
-	}
+func (q *queue) push(s *slot) {
 	q.lanes[s.lane].push(s)
 	q.used |= 1 << s.lane
 	q.len++

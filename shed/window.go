@@ -8,31 +8,37 @@ import (
 // A window sums up a run of samples. Its times are in nanoseconds.
 type window struct {
 	ended, wasted float64
-	sum, squares  float64 // of latency
+	plain, logs   sums // of latency, and of its logarithm
 	elapsed       float64
 	occupancy     float64 // requests in flight × time
 }
 
+type sums struct{ values, squares float64 }
+
+func (s sums) plus(t sums) sums { return sums{s.values + t.values, s.squares + t.squares} }
+
+func (s sums) variance(n float64) float64 { return max(s.squares/n-s.values*s.values/(n*n), 0) }
+
 // add counts a sample that came a gap after the one before.
 func (w *window) add(s Sample, gap time.Duration) {
-	latency := float64(s.Latency)
+	latency := float64(max(s.Latency, 1))
+	log := math.Log(latency)
 	w.ended++
 	if s.Wasted {
 		w.wasted++
 	}
-	w.sum += latency
-	w.squares += latency * latency
+	w.plain = w.plain.plus(sums{latency, latency * latency})
+	w.logs = w.logs.plus(sums{log, log * log})
 	w.elapsed += float64(gap)
-	// None of the others need have been there all through a gap that is longer
-	// than a request lasts.
-	w.occupancy += float64(s.InFlight) * float64(min(gap, s.Latency))
+	// A gap that is longer than a request lasts was partly idle.
+	w.occupancy += float64(s.InFlight) * min(float64(gap), latency)
 }
 
 func (w *window) merge(other window) {
 	w.ended += other.ended
 	w.wasted += other.wasted
-	w.sum += other.sum
-	w.squares += other.squares
+	w.plain = w.plain.plus(other.plain)
+	w.logs = w.logs.plus(other.logs)
 	w.elapsed += other.elapsed
 	w.occupancy += other.occupancy
 }
@@ -44,16 +50,22 @@ func (w *window) holds(n float64) bool {
 	return w.ended >= n && (w.elapsed >= brief || w.ended >= plenty)
 }
 
+// futile reports whether most of the work served nobody.
+func (w *window) futile() bool { return 2*w.wasted > w.ended }
+
 func (w *window) served() float64     { return max(w.ended-w.wasted, 0.5) }
 func (w *window) inFlight() float64   { return w.occupancy / max(w.elapsed, 1) }
 func (w *window) throughput() float64 { return w.served() / max(w.elapsed, 1) }
-func (w *window) mean() float64       { return w.sum / w.served() }
+
+// mean is the time in flight for each request that was served.
+func (w *window) mean() float64 { return w.plain.values / w.served() }
 
 // scatter is the variance of latency over its mean squared: near 0 where all
-// requests are alike, and about 2 for a typical long tail.
+// requests are alike, and about 2 for a typical long tail. It is capped, so that
+// a few long polls cannot make windows endless.
 func (w *window) scatter() float64 {
-	const most = 20
-	return min(max(w.squares*w.ended/max(w.sum*w.sum, 1)-1, 0), most)
+	mean := w.plain.values / w.ended
+	return min(w.plain.variance(w.ended)/(mean*mean), 20)
 }
 
 // latency blends two measures that agree in the long run. The mean of what
@@ -63,3 +75,18 @@ func (w *window) latency() float64 {
 	little := max(w.occupancy, 1) / w.served()
 	return w.mean() * math.Pow(little/w.mean(), w.scatter()/(1+w.scatter()))
 }
+
+// typical is the logarithm of the geometric mean. A queue delays the many quick
+// requests too, so this shows one clearly where a few slow ones swamp the mean.
+func (w *window) typical() float64 { return w.logs.values / w.ended }
+
+// noise is the relative variance of the steadier of the two means.
+func (w *window) noise() float64 { return min(w.scatter(), w.logs.variance(w.ended)) }
+
+// riseFrom is the logarithm of how much latency grew, as far as both means agree.
+func (w *window) riseFrom(other *window) float64 {
+	return min(math.Log(w.latency()/other.latency()), w.typical()-other.typical())
+}
+
+// standardError is about how far a rise from one window to the other is off by chance.
+func standardError(a, b *window) float64 { return math.Sqrt(a.noise()/a.ended + b.noise()/b.ended) }

@@ -1,0 +1,180 @@
+package shed
+
+import (
+	"math"
+	"time"
+)
+
+// A search finds and follows the knee of an overloaded service.
+//
+// Below the knee, latency does not depend on the limit. Above it, latency is in
+// proportion to the limit. So from a low limit to a high one,
+//
+//	knee = high × latency at low ÷ latency at high
+//
+// if the knee lies between them. If latency did not rise, the knee is higher
+// still; if it rose in full proportion, lower. The search strides that way, with
+// growing steps, until it has the knee between two limits. It then cruises a
+// margin above the knee, and now and then dips just below to measure it again.
+//
+// Strides, margins and rises are natural logarithms of ratios: 0.1 is about 10%.
+type search struct {
+	limit  int
+	stride float64 // the step that led to this limit, or 0 while cruising
+	from   int     // the limit before that step
+	before window  // what was seen there; while cruising, what has been seen here
+
+	changed  time.Duration // when the limit last moved
+	settling float64       // requests to let pass before measuring
+	window   window
+	scatter  float64 // smoothed over windows
+
+	rest, rested int // windows to cruise before a dip, and how many have been
+	calm         int // windows in a row without overload
+
+	// jammed is the throughput with far too many in flight, until the knee is
+	// first found. If fewer get much more done, the service is fragile: it thrashes.
+	jammed  float64
+	fragile bool
+}
+
+const (
+	dip       = 0.1 // how far below the knee to measure
+	opening   = 0.5 // the first stride, when the knee could be anywhere
+	maxStride = 0.7 // doubles or halves the limit
+	maxRest   = 12  // makes dips cost about 1% of throughput
+	calmToEnd = 10
+)
+
+func newSearch(guess, jammed float64, now time.Duration) search {
+	s := search{jammed: jammed, rest: 1}
+	s.cruise(guess, now)
+	return s
+}
+
+// margin is how far above the knee to cruise. Scattered latencies blur the knee,
+// but their tail is long already, so a wider margin adds little to it.
+func (s *search) margin() float64 {
+	if s.fragile {
+		return 0.08
+	}
+	return 0.12 + 0.2*math.Sqrt(min(s.scatter, 3))
+}
+
+// span is the size of the step that the present window will be judged across.
+func (s *search) span() float64 {
+	switch {
+	case s.stride != 0:
+		return math.Abs(s.stride)
+	case s.rest == 1:
+		return opening
+	}
+	return s.margin() + dip
+}
+
+// observe returns a calm window, once the overload is over.
+func (s *search) observe(sample Sample, gap time.Duration) (calm window, over bool) {
+	if s.settling > 0 {
+		if sample.At-sample.Latency >= s.changed {
+			s.settling--
+		}
+		return window{}, false
+	}
+	// A window must make the error of its mean small beside the span.
+	const precision = 30
+	s.window.add(sample, gap)
+	if !s.window.holds(max(16, s.turnover())) || s.window.ended < precision*(s.window.noise()+0.1)/(s.span()*s.span()) {
+		return window{}, false
+	}
+	w := s.window
+	s.window = window{}
+	s.scatter += (w.scatter() - s.scatter) / 2
+	s.fragile = s.fragile || s.jammed > 0 && w.throughput() > 1.5*s.jammed
+
+	// The end of a dip always restores the limit, overloaded or not.
+	if full := w.inFlight() > 0.85*float64(s.limit); s.stride >= 0 && !(full && (sample.Shedding || w.futile())) {
+		s.calm++
+		return w, s.calm >= calmToEnd && !sample.Shedding
+	}
+	s.calm = 0
+	s.judge(w, sample.At)
+	return window{}, false
+}
+
+// judge acts on a window of overload.
+func (s *search) judge(w window, now time.Duration) {
+	limit := float64(s.limit)
+	switch {
+	case w.futile(): // timeouts cap latency, so it cannot be compared
+		s.rest = 1
+		s.cruise(limit/2, now)
+	case s.stride != 0:
+		s.compare(w, now)
+	case s.from == 0 && s.jammed*w.latency() > 1.5*limit: // the first guess was far too low
+		s.from = s.limit
+		s.cruise(s.jammed*w.latency()*math.Exp(s.margin()), now)
+	case s.before.ended > 0 && max(w.riseFrom(&s.before), s.before.riseFrom(&w)) > s.span(): // the service changed
+		s.rest = 1
+		s.cruise(limit, now)
+	default:
+		s.before.merge(w)
+		if s.rested++; s.rested >= s.rest {
+			s.step(-s.span(), now)
+		}
+	}
+}
+
+// compare finds the knee from the windows on each side of a step.
+func (s *search) compare(w window, now time.Duration) {
+	low, high, top := w, s.before, s.from
+	if s.stride > 0 {
+		low, high, top = high, low, s.limit
+	}
+	span := math.Abs(math.Log(float64(s.limit) / float64(s.from)))
+	rise, doubt := high.riseFrom(&low), standardError(&low, &high)
+	s.fragile = s.fragile || rise > 1.3*span+4*doubt // more in flight got less done
+	longer := min(1.5*s.span(), maxStride)
+
+	switch {
+	case low.riseFrom(&high) > span: // the service changed between the two
+		s.rest = 1
+		s.cruise(float64(s.from), now)
+	case rise < 0.15*span || high.typical()-low.typical() < 1.5*doubt: // the knee is above both
+		if s.stride > 0 {
+			s.rest = 1
+		} else {
+			longer = min(s.margin()+dip, s.span())
+		}
+		s.limit, s.before = top, high
+		s.step(longer, now)
+	case rise > 0.9*span && s.stride < 0 && s.limit > 1 && (s.rest == 1 || doubt < dip/3): // below both
+		s.before, s.rest = low, 1
+		s.step(-longer, now)
+	default:
+		change := s.margin() - min(rise, span)
+		if s.stride < 0 && s.rest > 3 {
+			change /= 2 // a steady service: average out the noise
+		}
+		s.jammed, s.rest = 0, min(2*s.rest, maxRest)
+		s.cruise(float64(top)*math.Exp(change), now)
+	}
+}
+
+func (s *search) cruise(limit float64, now time.Duration) {
+	s.stride, s.before, s.rested = 0, window{}, 0
+	s.move(max(limit, 2), now) // leaves room to dip
+}
+
+func (s *search) step(stride float64, now time.Duration) {
+	s.stride, s.from = stride, s.limit
+	limit := float64(s.limit)
+	s.move(limit+math.Copysign(max(math.Abs(limit*math.Expm1(stride)), 1), stride), now)
+}
+
+func (s *search) move(limit float64, now time.Duration) {
+	s.limit = int(min(max(math.Round(limit), 1), maxLimit))
+	s.changed, s.settling, s.window = now, s.turnover(), window{}
+}
+
+// turnover is how many requests must end before most of those in flight are new.
+func (s *search) turnover() float64 { return float64(s.limit) * (1 + s.scatter/2) }
