@@ -38,6 +38,8 @@ func rootCommand() *cobra.Command {
 		checkCommand(),
 		explainCommand(),
 		serveCommand(),
+		replayCommand(),
+		suggestCommand(),
 		versionCommand(),
 	)
 	return root
