@@ -82,11 +82,10 @@ func Binary(t T) string {
 	t.Helper()
 	root := Root(t)
 	binary.once.Do(func() {
-		cmd := exec.Command("go", "tool", "-n", "stint")
-		cmd.Dir = root
-		var stderr strings.Builder
-		cmd.Stderr = &stderr
 		for range 2 { // the first run of a version prints a temporary path
+			var stderr strings.Builder
+			cmd := exec.Command("go", "tool", "-n", "stint")
+			cmd.Dir, cmd.Stderr = root, &stderr
 			out, err := cmd.Output()
 			if err != nil {
 				binary.err = errors.Join(err, errors.New(stderr.String()))
