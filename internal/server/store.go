@@ -3,13 +3,29 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/stint/stint"
+	"github.com/stint/stint/redisstore"
 )
 
-func (n *node) openStore(context.Context) (stint.Store, error) {
-	if n.config.Store != "" {
-		return nil, errors.New("--store: this build has no shared store")
+// quietRedis stops go-redis from printing each failed dial. The store logs an outage once.
+var quietRedis = sync.OnceFunc(logging.Disable)
+
+func (n *node) openStore(ctx context.Context) (stint.Store, error) {
+	if n.config.Store == "" {
+		return stint.NewMemoryStore(stint.MemoryConfig{}), nil
 	}
-	return stint.NewMemoryStore(stint.MemoryConfig{}), nil
+	quietRedis()
+	store, err := redisstore.Open(n.config.Store, redisstore.Config{Namespace: n.config.Namespace, Logger: n.log})
+	if err != nil {
+		return nil, fmt.Errorf("--store: %w", err)
+	}
+	if err := store.Check(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("--store: %w", err), store.Close())
+	}
+	return store, nil
 }

@@ -1,0 +1,60 @@
+package redisstore
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/stint/stint/internal/algorithm"
+)
+
+// clock follows Redis's time without trusting this node's. It counts in microseconds.
+type clock struct {
+	injected func() time.Time
+	start    time.Time
+	offset   atomic.Int64 // Redis's time at start
+}
+
+func (c *clock) init(injected func() time.Time) {
+	c.injected, c.start = injected, time.Now()
+	c.offset.Store(c.start.UnixMicro())
+}
+
+// steady is for measuring spans: it never steps, unless it is injected.
+func (c *clock) steady() int64 {
+	if c.injected != nil {
+		return c.injected().UnixMicro()
+	}
+	return time.Since(c.start).Microseconds()
+}
+
+// now is Redis's Unix time.
+func (c *clock) now() int64 { return c.unix(c.steady()) }
+
+func (c *clock) unix(steady int64) int64 {
+	if c.injected != nil {
+		return steady
+	}
+	return steady + c.offset.Load()
+}
+
+// follow takes note that Redis read its clock between two steady times. The
+// estimate moves only as far as that proves it wrong, so it does not jitter.
+func (c *clock) follow(redisTime, sent, received int64) {
+	old := c.offset.Load()
+	if offset := min(max(old, redisTime-received), redisTime-sent); offset != old {
+		c.offset.Store(offset)
+	}
+}
+
+func (c *clock) check() error {
+	if c.injected == nil {
+		return nil
+	}
+	if now := c.now(); now < 0 || now > algorithm.MaxTime {
+		return fmt.Errorf("redisstore: Config.Clock gave %v, which is not between 1970 and 2155", time.UnixMicro(now).UTC())
+	}
+	return nil
+}
+
+func ticks(n int64) time.Duration { return time.Duration(n) * time.Microsecond }

@@ -1,0 +1,55 @@
+-- Writes one node's changes to the records of a kind, and returns a page of
+-- everyone's changes since the node last asked. This is a script of its own.
+--
+-- KEYS: a hash of the records, their keys by serial number, their keys by expiry.
+-- ARGV: the node's cursor, its Unix millisecond, how many milliseconds an
+-- expired record stays, and then a key, an expiry and a value for each change.
+-- A deleted record is one that has expired, and stays so that nodes hear of it.
+-- The reply is the new cursor, whether more is to come, then keys and values.
+
+local call, format = redis.call, string.format
+local records, serials, expiries = KEYS[1], KEYS[2], KEYS[3]
+local cursor, now, linger = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
+local PAGE, PAGE_BYTES = 1000, 1048576
+
+local function highest(key)
+  return tonumber(call('ZRANGE', key, '-1', '-1', 'WITHSCORES')[2]) or 0
+end
+
+if #ARGV > 3 then
+  -- Serial numbers follow the clock, so that they go on rising after Redis has
+  -- lost its data, or failed over to a replica that was behind.
+  local time = call('TIME')
+  local serial = math.max(highest(serials), time[1] * 1000000 + time[2])
+  for i = 4, #ARGV, 3 do
+    serial = serial + 1
+    call('HSET', records, ARGV[i], ARGV[i + 2])
+    call('ZADD', serials, format('%d', serial), ARGV[i])
+    call('ZADD', expiries, ARGV[i + 1], ARGV[i])
+  end
+  local life = format('%d', math.max(highest(expiries) - now, 0) + linger)
+  for _, key in ipairs(KEYS) do
+    call('PEXPIRE', key, life)
+  end
+end
+
+local dead = call('ZRANGEBYSCORE', expiries, '-inf', format('%d', now - linger), 'LIMIT', '0', '2000')
+if #dead > 0 then
+  call('HDEL', records, unpack(dead))
+  call('ZREM', serials, unpack(dead))
+  call('ZREM', expiries, unpack(dead))
+end
+
+local changed = call('ZRANGEBYSCORE', serials, '(' .. cursor, '+inf', 'WITHSCORES', 'LIMIT', '0', format('%d', PAGE))
+local reply, bytes = { cursor, #changed == 2 * PAGE and 'more' or '' }, 0
+for i = 1, #changed, 2 do
+  if bytes > PAGE_BYTES then
+    reply[2] = 'more'
+    break
+  end
+  local value = call('HGET', records, changed[i]) or ''
+  reply[1], bytes = changed[i + 1], bytes + #value
+  reply[#reply + 1] = changed[i]
+  reply[#reply + 1] = value
+end
+return reply

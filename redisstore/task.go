@@ -1,0 +1,111 @@
+package redisstore
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/internal/algorithm"
+)
+
+// A subject is a key's truncated SHA-256. It is the Cluster hash tag, so that
+// all the limits of one subject share a slot.
+type subject [15]byte
+
+func subjectOf(key string) subject {
+	sum := sha256.Sum256([]byte(key))
+	return subject(sum[:])
+}
+
+func (s *subject) appendTag(dst []byte) []byte { return base64.RawURLEncoding.AppendEncode(dst, s[:]) }
+
+// A usage names one state: a subject under a limit's ID.
+type usage struct {
+	id      string
+	subject subject
+}
+
+// appendKey writes the usage's Redis key, such as
+// stint:1:{K9gGyX8OAK8aH8Myj6dj}token-bucket:user.
+func (u *usage) appendKey(dst []byte, prefix string) []byte {
+	dst = append(append(dst, prefix...), '{')
+	return append(append(u.subject.appendTag(dst), '}'), u.id...)
+}
+
+// The script has two verbs beyond the modes of an op.
+const (
+	// borrow spends the cost and, for a lease, up to task.more beyond it.
+	borrow = stint.Reset + 1 + iota
+	// hold sets a holder's slots to the cost, and renews them.
+	hold
+)
+
+// A task is an op on its way through the store.
+type task struct {
+	*stint.Op
+	usage  usage
+	kind   algorithm.Kind
+	leased bool
+
+	more  int64 // what a borrow asks for beyond its cost, and then what it got
+	freed int64 // the slots that a refund has taken off this node's list
+}
+
+func newTask(op *stint.Op, key subject) task {
+	config := op.Limit.Config()
+	return task{Op: op, usage: usage{op.Limit.ID(), key}, kind: kindOf(config.Algorithm), leased: config.Lease}
+}
+
+func appendTasks(tasks []task, ops []stint.Op) []task {
+	var key subject
+	for i := range ops {
+		if i == 0 || ops[i].Key != ops[i-1].Key {
+			key = subjectOf(ops[i].Key)
+		}
+		tasks = append(tasks, newTask(&ops[i], key))
+	}
+	return tasks
+}
+
+// with is a task for another op on the same usage.
+func (t *task) with(op stint.Op) task {
+	return task{Op: &op, usage: t.usage, kind: t.kind, leased: t.leased}
+}
+
+// givesBack reports whether the op is a refund or a reset.
+func (t *task) givesBack() bool { return t.Mode == stint.Reset || t.Cost < 0 }
+
+// spent reports whether the op took anything, given that its request was admitted.
+func (t *task) spent() bool {
+	return t.Verdict.Allowed && t.Cost > 0 && t.Mode != stint.Peek && t.Mode != stint.Reset
+}
+
+// admitted reports whether a request that has been answered passed.
+func admitted(tasks []task) bool {
+	for i := range tasks {
+		if t := &tasks[i]; t.Mode == stint.Enforce && !t.Verdict.Allowed {
+			return false
+		}
+	}
+	return true
+}
+
+// sameLimit is false for two plans of one limit, which share usage but not answers.
+func sameLimit(a, b stint.Limit) bool { return a == b || a.Config() == b.Config() }
+
+func kindOf(a stint.Algorithm) algorithm.Kind {
+	switch a {
+	case stint.AlgorithmLeakyBucket:
+		return algorithm.LeakyBucket
+	case stint.AlgorithmFixedWindow:
+		return algorithm.FixedWindow
+	case stint.AlgorithmSlidingLog:
+		return algorithm.SlidingLog
+	case stint.AlgorithmSlidingWindow:
+		return algorithm.SlidingWindow
+	case stint.AlgorithmConcurrency:
+		return algorithm.Concurrency
+	default:
+		return algorithm.TokenBucket
+	}
+}

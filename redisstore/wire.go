@@ -1,0 +1,293 @@
+package redisstore
+
+import (
+	"context"
+	"encoding/binary"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/internal/algorithm"
+)
+
+// A call of the script has its keys and one packed argument, because Redis
+// spends more on parsing arguments than on the arithmetic. In the notation of
+// Lua's struct (B a byte, H two, d a double, all little-endian):
+//
+//	head        d injected time or -1, d slot lease, d sharers, H plain keys, H limits
+//	each limit  B kind, d count, d period, d capacity, B segments,
+//	            d d d the span of the two calendar windows around now, or zeros
+//	each key    H a limit that uses it
+//	each op     B verb and flags, H limit, H key, d cost,
+//	            and with flagExtra: d until, late or more; 8 bytes of holder
+//
+// The reply is the time and then three doubles for each op: remaining, retry and
+// reset. A retry above 0 is a refusal. Below 0 it is how far the admission was
+// dated back, or how much more was borrowed.
+//
+// The script goes by its hash, so this format can change with any release.
+const (
+	flagExtra = 8
+	flagLast  = 16 // of its request
+	flagDry   = 32
+
+	wireNever   = 1 << 62
+	verdictSize = 3 * 8
+)
+
+// An entry is all that a sender needs of a task, so that its caller may leave.
+type entry struct {
+	usage               usage
+	limit               stint.Limit
+	cost, extra, holder int64
+	flags               uint8
+	kind                algorithm.Kind
+	grain               grain
+}
+
+func appendEntries(entries []entry, g grain, tasks []task, dry bool) []entry {
+	for i := range tasks {
+		t := &tasks[i]
+		e := entry{usage: t.usage, limit: t.Limit, flags: uint8(t.Mode), kind: t.kind, grain: g}
+		e.cost = min(max(t.Cost, -algorithm.MaxUsed), algorithm.MaxUsed) // beyond that, all costs act alike
+		switch {
+		case t.kind == algorithm.Concurrency:
+			e.holder = t.Holder
+		case t.Mode == stint.Enforce:
+			e.extra = t.Late.Microseconds()
+		case t.Mode == borrow:
+			e.extra = t.more
+		case t.Cost < 0:
+			e.extra = t.Until
+		}
+		if e.extra != 0 || t.kind == algorithm.Concurrency {
+			e.flags |= flagExtra
+		}
+		entries = append(entries, e)
+	}
+	last := &entries[len(entries)-1]
+	if last.flags |= flagLast; dry {
+		last.flags |= flagDry
+	}
+	return entries
+}
+
+// An outcome is Redis's answers to a batch.
+type outcome struct {
+	sent, received int64 // on the steady clock
+	calls          []call
+	spots          []spot // one for each request
+}
+
+// A call is one run of the script.
+type call struct {
+	args []any
+	cmd  *redis.StringCmd
+}
+
+// A spot is where a request's verdicts start, counted in ops.
+type spot struct{ call, op uint16 }
+
+func (o *outcome) read(request int, tasks []task) error {
+	at := o.spots[request]
+	reply, err := o.calls[at.call].cmd.Result()
+	if err != nil {
+		return err
+	}
+	now, verdicts := number(reply), reply[8+verdictSize*int(at.op):]
+	for i := range tasks {
+		t, v := &tasks[i], verdicts[verdictSize*i:]
+		retry := number(v[8:])
+		t.Verdict = stint.Verdict{Allowed: retry <= 0, Remaining: number(v), ResetAfter: ticks(number(v[16:])), At: now}
+		switch t.more = 0; {
+		case retry == wireNever:
+			t.Verdict.RetryAfter = stint.Never
+		case retry > 0:
+			t.Verdict.RetryAfter = ticks(retry)
+		case t.Mode == borrow:
+			t.more = -retry
+		default:
+			t.Verdict.Late = ticks(-retry)
+		}
+	}
+	return nil
+}
+
+// An encoder turns entries into calls. It keeps its buffers between batches.
+type encoder struct {
+	groups  map[usage]uint16
+	members [][]*entry // of each call
+	keys    map[usage]uint16
+	firsts  []*entry // the first entry of each key
+	limits  map[stint.Limit]uint16
+	input   []byte
+	ops     []byte
+	names   []byte
+}
+
+// exchange asks Redis about entries. It returns an error if that shows Redis to
+// be failing; each request finds its own in the outcome.
+func (w *encoder) exchange(ctx context.Context, s *Store, entries []entry, o *outcome) error {
+	o.spots = w.group(entries)
+	o.calls = make([]call, len(w.members))
+	for i, members := range w.members {
+		o.calls[i].args = w.encode(s, members)
+	}
+	o.sent = s.clock.steady()
+	s.run(ctx, o.calls)
+	o.received = s.clock.steady()
+
+	var failure error
+	for i := range o.calls {
+		c, followed := &o.calls[i], i > 0
+		if reply := c.cmd.Val(); len(reply) == 8 { // the calendar that was sent did not reach Redis's time
+			s.clock.follow(number(reply), o.sent, o.received)
+			c.args, followed = w.encode(s, w.members[i]), true
+			s.run(ctx, o.calls[i:i+1])
+			o.received = s.clock.steady()
+		}
+		switch reply, err := c.cmd.Result(); {
+		case err == nil && len(reply) != 8+verdictSize*len(w.members[i]):
+			c.cmd.SetErr(errBadReply)
+			failure = errBadReply
+		case err == nil && !followed:
+			s.clock.follow(number(reply), o.sent, o.received)
+		case redis.HasErrorPrefix(err, "CROSSSLOT"):
+			s.slotted.Store(true)
+		case err != nil && !wantsFinerGrain(err):
+			failure = err
+		}
+	}
+	return failure
+}
+
+// group deals the entries out to calls, and returns where each request went.
+func (w *encoder) group(entries []entry) []spot {
+	if w.groups == nil {
+		w.groups, w.keys, w.limits = map[usage]uint16{}, map[usage]uint16{}, map[stint.Limit]uint16{}
+	}
+	clear(w.groups)
+	w.members = w.members[:0]
+	spots := make([]spot, 0, min(len(entries), batchRequests))
+	var name usage
+	var call uint16
+	for i := range entries {
+		e := &entries[i]
+		if i == 0 || entries[i-1].flags&flagLast != 0 {
+			if next := e.grain.group(e.usage); i == 0 || next != name {
+				name, call = next, w.callFor(next)
+			}
+			spots = append(spots, spot{call, uint16(len(w.members[call]))})
+		}
+		w.members[call] = append(w.members[call], e)
+	}
+	return spots
+}
+
+func (w *encoder) callFor(group usage) uint16 {
+	call, known := w.groups[group]
+	if !known {
+		call = uint16(len(w.members))
+		w.groups[group] = call
+		w.members = slices.Grow(w.members, 1)[:call+1]
+		w.members[call] = w.members[call][:0]
+	}
+	return call
+}
+
+// encode returns the command for one call. Keys and limits are numbered from 1,
+// with the plain keys first so that one MGET reads them.
+func (w *encoder) encode(s *Store, members []*entry) []any {
+	clear(w.keys)
+	clear(w.limits)
+	w.firsts, w.ops = w.firsts[:0], w.ops[:0]
+	plain := 0
+	if slices.ContainsFunc(members, func(e *entry) bool { return e.kind >= algorithm.SlidingLog }) {
+		for _, e := range members {
+			if e.kind < algorithm.SlidingLog {
+				w.keyOf(e)
+			}
+		}
+	}
+
+	now := int64(-1)
+	if s.clock.injected != nil {
+		now = s.clock.now()
+	}
+	w.input = appendNumbers(w.input[:0], now, s.config.SlotLease.Microseconds(), leaseSharers*s.fleet.size.Load())
+	counts := len(w.input)
+	w.input = append(w.input, 0, 0, 0, 0)
+
+	var limit, key uint16
+	for i, e := range members {
+		if i == 0 || e.limit != members[i-1].limit {
+			limit = w.limitOf(s, e)
+		}
+		if i == 0 || e.usage != members[i-1].usage {
+			key = w.keyOf(e)
+		}
+		w.ops = appendNumbers(appendIndex(appendIndex(append(w.ops, e.flags), limit), key), e.cost)
+		if e.flags&flagExtra != 0 {
+			w.ops = binary.LittleEndian.AppendUint64(appendNumbers(w.ops, e.extra), uint64(e.holder))
+		}
+	}
+
+	args := append(make([]any, 0, 4+len(w.firsts)), "evalsha", decideScript().Hash(), len(w.firsts))
+	for i, e := range w.firsts {
+		if i == 0 || e.limit != w.firsts[i-1].limit {
+			limit = w.limits[e.limit]
+		}
+		w.input = appendIndex(w.input, limit)
+		w.names = e.usage.appendKey(w.names[:0], s.prefix)
+		if args = append(args, string(w.names)); e.kind < algorithm.SlidingLog {
+			plain++
+		}
+	}
+	appendIndex(appendIndex(w.input[:counts], uint16(plain)), uint16(len(w.limits)))
+	w.input = append(w.input, w.ops...)
+	return append(args, string(w.input))
+}
+
+func (w *encoder) keyOf(e *entry) uint16 {
+	key, known := w.keys[e.usage]
+	if !known {
+		w.firsts = append(w.firsts, e)
+		key = uint16(len(w.firsts))
+		w.keys[e.usage] = key
+	}
+	return key
+}
+
+func (w *encoder) limitOf(s *Store, e *entry) uint16 {
+	if limit, known := w.limits[e.limit]; known {
+		return limit
+	}
+	config := e.limit.Config()
+	var from, first, second int64
+	if e.kind == algorithm.FixedWindow && config.Rate.Calendar {
+		start := s.Now().Add(-time.Hour)
+		end := e.limit.WindowEnd(start)
+		from, first, second = start.UnixMicro(), end.UnixMicro(), e.limit.WindowEnd(end).UnixMicro()
+	}
+	w.input = appendNumbers(append(w.input, byte(e.kind)), config.Rate.Count, config.Rate.Period.Microseconds(), e.limit.Capacity())
+	w.input = appendNumbers(append(w.input, byte(config.Segments)), from, first, second)
+	w.limits[e.limit] = uint16(len(w.limits) + 1)
+	return uint16(len(w.limits))
+}
+
+func appendIndex(dst []byte, i uint16) []byte { return binary.LittleEndian.AppendUint16(dst, i) }
+
+func appendNumbers(dst []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(float64(n)))
+	}
+	return dst
+}
+
+// number reads the double that s starts with.
+func number(s string) int64 {
+	return int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(s[:8]))))
+}
