@@ -23,7 +23,7 @@ async function refresh() {
     showConnection(status.draining ? 'Stopping' : 'Live');
     showStatus(status);
     showHitters(top);
-    showRules(policy, measures, status.now);
+    showRules(policy, status.now);
     showMeasures(measures, status.now);
   } catch (error) {
     if (mine !== round) return;

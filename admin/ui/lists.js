@@ -38,24 +38,17 @@ export function showHitters(top) {
 
 /**
  * @param {Policy} policy
- * @param {Measures} measures
  * @param {string} now
  */
-export function showRules(policy, measures, now) {
+export function showRules(policy, now) {
   const source = policy.loaded ? `${policy.file?.split(/[\\/]/).at(-1)}, loaded ${between(policy.loaded, now)} ago · ` : '';
   $('#rules-note').textContent = `${source}Last minute on this node`;
   $('#dashboard').classList.toggle('no-policy', !policy.loaded);
-  reconcile($('#rule-rows'), policy.rules.map((rule) => [
-    rule.name,
-    ruleRow(rule, measures.temporary.some((t) => t.action === 'shadow' && (!t.rule || t.rule === rule.name))),
-  ]));
+  reconcile($('#rule-rows'), policy.rules.map((rule) => [rule.name, ruleRow(rule)]));
 }
 
-/**
- * @param {Rule} rule
- * @param {boolean} shadowed For a time, by an operator.
- */
-function ruleRow({ name, summary, over, in_file: inFile, last_minute: did }, shadowed) {
+/** @param {Rule} rule */
+function ruleRow({ name, summary, over, shadowed, in_file: inFile, last_minute: did }) {
   const mode = shadowed ? 'shadow' : over;
   const all = did.admitted + did.refused + did.degraded + did.shadowed;
   const effect = mode === 'shadow' ? 'shadowed' : mode === 'degrade' ? 'degraded' : 'refused';
@@ -79,17 +72,16 @@ export function showMeasures({ temporary, bans, ban_count: banCount }, now) {
   const shown = banCount > bans.length ? `, ${bans.length} shown` : '';
   $('#measures-note').textContent = `${plural(temporary.length, 'temporary rule')} · ${plural(banCount, 'ban')}${shown}`;
 
-  /** @type {(label: HTMLElement, subject: string, expires: string, details: (string | undefined)[], request: object) => [string, HTMLElement]} */
-  const row = (label, subject, expires, details, request) => [JSON.stringify(request), el('li', '',
+  /** @type {(measure: {id: string, expires: string}, label: HTMLElement, subject: string, ...details: (string | undefined)[]) => [string, HTMLElement]} */
+  const row = ({ id, expires }, label, subject, ...details) => [id, el('li', '',
     el('div', 'what',
       el('div', 'name', label, el('code', '', foreign(subject))),
       el('small', '', foreign([`${between(now, expires)} left`, ...details].filter(Boolean).join(' · ')))),
     el('div', 'buttons', button('Lift', subject, () =>
-      change('POST', 'lift', request).then(() => toast(`Lifted ${subject}`), (error) => toast(reason(error))))))];
+      change('POST', 'lift', { what: id }).then(() => toast(`Lifted ${subject}`), (error) => toast(reason(error))))))];
 
   reconcile($('#measure-rows'), [
-    ...temporary.map((t) => row(badge(t.action), describe(t), t.expires, [t.rate, t.note], { id: t.id })),
-    ...bans.map((b) => row(badge('ban', 'refused'), b.key, b.expires,
-      [`by rule ${b.rule}`, b.count > 1 ? `banned ${b.count} times` : ''], { rule: b.rule, key: b.key })),
+    ...temporary.map((t) => row(t, badge(t.action), describe(t), t.rate, t.note)),
+    ...bans.map((b) => row(b, badge('ban', 'refused'), b.key, `by rule ${b.rule}`, b.count > 1 ? `banned ${b.count} times` : '')),
   ]);
 }

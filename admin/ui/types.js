@@ -45,7 +45,7 @@
  */
 
 /** @typedef {{admitted: number, refused: number, degraded: number, shadowed: number}} Effects */
-/** @typedef {{name: string, summary?: string, over?: string, in_file: boolean, last_minute: Effects, total: Effects}} Rule */
+/** @typedef {{name: string, summary?: string, over?: string, in_file: boolean, shadowed: boolean, last_minute: Effects, total: Effects}} Rule */
 /** @typedef {{file?: string, loaded?: string, error?: string, rules: Rule[]}} Policy */
 
 /** @typedef {{match?: Record<string, unknown>, rule?: string, key?: string}} Target */
@@ -55,7 +55,7 @@
 
 /** @typedef {'block' | 'limit' | 'exempt' | 'shadow'} Action */
 /** @typedef {Target & {id: string, action: Action, rate?: string, note?: string, expires: string}} Temporary */
-/** @typedef {{rule: string, key: string, count: number, expires: string}} Ban */
+/** @typedef {{id: string, rule: string, key: string, count: number, expires: string}} Ban */
 /** @typedef {{temporary: Temporary[], bans: Ban[], ban_count: number}} Measures */
 
 /**

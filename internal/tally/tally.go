@@ -23,20 +23,17 @@ var Codes = [...]stint.Code{
 	stint.CodeBlocked, stint.CodeOverloaded, stint.CodeBreakerOpen, stint.CodeStoreUnavailable, "OTHER",
 }
 
-const (
-	priorities = int(stint.Critical-stint.Low) + 1
-	effects    = int(stint.Shadowed) + 1
-)
+const effects = int(stint.Shadowed) + 1
 
 // A Tally is an observer that only counts. Its zero value is ready, and it
 // takes no lock once it has seen each rule.
 type Tally struct {
-	requests     [len(Codes)]atomic.Uint64
-	shed         [priorities]atomic.Uint64
-	fallbacks    atomic.Uint64
-	reloads      atomic.Uint64
-	reloadErrors atomic.Uint64
-	latency      Histogram
+	requests      [len(Codes)]atomic.Uint64
+	fallbacks     atomic.Uint64
+	reloads       atomic.Uint64
+	reloadErrors  atomic.Uint64
+	reloadFailing atomic.Bool
+	latency       Histogram
 
 	rules     sync.Map // of name to *ruleTally
 	ruleCount atomic.Int64
@@ -57,6 +54,7 @@ func (t *Tally) Observe(e *stint.Event) {
 			t.rule(e.Results[i].Rule).bans.Add(1)
 		}
 	case stint.EventReload:
+		t.reloadFailing.Store(e.Err != nil)
 		if e.Err != nil {
 			t.reloadErrors.Add(1)
 		} else {
@@ -79,9 +77,6 @@ func (t *Tally) decision(e *stint.Event) {
 	if e.Fallback {
 		t.fallbacks.Add(1)
 	}
-	if e.Code == stint.CodeOverloaded && e.Request != nil {
-		t.shed[min(max(e.Request.Priority, stint.Low), stint.Critical)-stint.Low].Add(1)
-	}
 }
 
 func (t *Tally) rule(name string) *ruleTally {
@@ -100,13 +95,13 @@ func (t *Tally) rule(name string) *ruleTally {
 
 // Counts are all that a tally has seen.
 type Counts struct {
-	Requests     [len(Codes)]uint64
-	Shed         [priorities]uint64 // from stint.Low up
-	Fallbacks    uint64
-	Reloads      uint64 // that worked
-	ReloadErrors uint64
-	Latency      Distribution
-	Rules        map[string]RuleCounts
+	Requests      [len(Codes)]uint64
+	Fallbacks     uint64
+	Reloads       uint64 // that worked
+	ReloadErrors  uint64
+	ReloadFailing bool
+	Latency       Distribution
+	Rules         map[string]RuleCounts
 }
 
 // RuleCounts are what one rule did.
@@ -119,10 +114,9 @@ type RuleCounts struct {
 func (t *Tally) Counts() Counts {
 	c := Counts{
 		Fallbacks: t.fallbacks.Load(), Reloads: t.reloads.Load(), ReloadErrors: t.reloadErrors.Load(),
-		Latency: t.latency.Read(), Rules: map[string]RuleCounts{},
+		ReloadFailing: t.reloadFailing.Load(), Latency: t.latency.Read(), Rules: map[string]RuleCounts{},
 	}
 	load(c.Requests[:], t.requests[:])
-	load(c.Shed[:], t.shed[:])
 	for name, r := range t.rules.Range {
 		rule := r.(*ruleTally)
 		counts := RuleCounts{Bans: rule.bans.Load()}
@@ -132,14 +126,14 @@ func (t *Tally) Counts() Counts {
 	return c
 }
 
-// Split sorts the requests into those admitted, those refused for what their
-// caller did, and those shed because the service could not take them.
+// Split sorts the requests into those admitted, those shed because the service
+// could not take them, and those refused for any other reason.
 func (c *Counts) Split() (admitted, refused, shed uint64) {
 	for i, code := range Codes {
 		switch {
 		case code == "":
 			admitted += c.Requests[i]
-		case IsShed(code):
+		case code == stint.CodeOverloaded || code == stint.CodeBreakerOpen:
 			shed += c.Requests[i]
 		default:
 			refused += c.Requests[i]
@@ -147,9 +141,6 @@ func (c *Counts) Split() (admitted, refused, shed uint64) {
 	}
 	return admitted, refused, shed
 }
-
-// IsShed reports whether a refusal is the service's doing and not the caller's.
-func IsShed(code stint.Code) bool { return code.Status() == 503 }
 
 func load(into []uint64, from []atomic.Uint64) {
 	for i := range from {

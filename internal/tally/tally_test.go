@@ -18,7 +18,7 @@ func TestEachEventIsCountedOnce(t *testing.T) {
 		{Results: []stint.Result{{Rule: "a"}, {Rule: "b", Effect: stint.Shadowed}}, Fallback: true},
 		{Code: stint.CodeRateLimited, Results: []stint.Result{{Rule: "a", Effect: stint.Refused}}},
 		{Code: "A_GATE_OF_THE_USERS"},
-		{Code: stint.CodeOverloaded, Request: &stint.Request{Priority: stint.Low}},
+		{Code: stint.CodeOverloaded},
 		{Code: stint.CodeBreakerOpen},
 		{Kind: stint.EventBan, Results: []stint.Result{{Rule: "a", Effect: stint.Refused}}},
 		{Kind: stint.EventReload},
@@ -33,7 +33,7 @@ func TestEachEventIsCountedOnce(t *testing.T) {
 	if c.Rules["a"] != (RuleCounts{Effects: [...]uint64{1, 1, 0, 0}, Bans: 1}) || c.Rules["b"].Effects[stint.Shadowed] != 1 {
 		t.Errorf("rules: %+v", c.Rules)
 	}
-	if c.Shed != [...]uint64{1, 0, 0, 0} || c.Fallbacks != 1 || c.Reloads != 1 || c.ReloadErrors != 1 || c.Latency.Count() != 5 {
+	if !c.ReloadFailing || c.Fallbacks != 1 || c.Reloads != 1 || c.ReloadErrors != 1 || c.Latency.Count() != 5 {
 		t.Errorf("counts: %+v", c)
 	}
 }

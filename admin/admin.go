@@ -1,0 +1,180 @@
+// Package admin shows who is being limited and lets an operator act on it. Its
+// [Handler] is the admin API and the dashboard of "stint serve", for any program
+// to mount. It also sends alerts and logs a sample of refusals.
+package admin
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"embed"
+	"errors"
+	"io"
+	"io/fs"
+	"log/slog"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/breaker"
+	"github.com/stint/stint/internal/hitters"
+	"github.com/stint/stint/internal/tally"
+	"github.com/stint/stint/policy"
+	"github.com/stint/stint/shed"
+)
+
+// Config sets up a [Handler]. Only Token is needed.
+type Config struct {
+	// Token is the bearer token that all under /api/ needs.
+	Token string
+	// Policy is the policy on the limiter. Without one there are counts and
+	// heavy hitters, but no key to look up and nothing to block.
+	Policy *policy.Policy
+	// Shedder and Breaker are gates of the program's own to show, in place of the policy's.
+	Shedder *shed.Gate
+	Breaker *breaker.Gate
+	// Metrics, if set, is served at /metrics with no token.
+	Metrics http.Handler
+	// Draining, if set, makes /readyz fail while it reports true.
+	Draining func() bool
+	// Node names this process in alerts and on the dashboard. The default is the host's name.
+	Node string
+	// ShowKeys shows the keys that the program gives the limiter as they are.
+	// By default all but addresses are hashed, since a key may be a token. A
+	// policy always masks its own secrets.
+	ShowKeys bool
+	Alerts   Alerts
+	// Logger hears of changes, alerts and a sample of refusals. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// A Handler serves the dashboard at /, the API under /api/, and /healthz and
+// /readyz. To mount it under a prefix, use [http.StripPrefix].
+type Handler struct {
+	config  Config
+	store   stint.Store
+	log     *slog.Logger
+	mux     *http.ServeMux
+	id      string // tells this process from others of its name
+	started time.Time
+
+	tally     tally.Tally
+	hitters   *hitters.Tracker
+	responses tally.Histogram
+	timed     atomic.Bool
+	history   history
+	sample    sample
+	alerts    *alerts
+
+	stop func()
+}
+
+// New starts watching a limiter, and any policy on it. Call [Handler.Close] to stop.
+func New(lim *stint.Limiter, config Config) (*Handler, error) {
+	config.Token = strings.TrimSpace(config.Token)
+	if config.Token == "" || strings.ContainsFunc(config.Token, func(c rune) bool { return c <= ' ' || c > '~' }) {
+		return nil, errors.New("the admin token is empty, or has a space or a character outside ASCII; use a long run of random letters and digits")
+	}
+	host, _ := os.Hostname() // the next default will do
+	config.Node = cmp.Or(config.Node, host, "stint")
+	h := &Handler{
+		config: config, store: lim.Store(), log: cmp.Or(config.Logger, slog.Default()),
+		id: rand.Text(), started: time.Now(), hitters: hitters.New(config.ShowKeys),
+	}
+	var err error
+	if h.alerts, err = newAlerts(config.Alerts, config.Node, h.log); err != nil {
+		return nil, err
+	}
+	h.history.at = h.started
+	h.route()
+
+	unobserve := lim.Observe(h.observe)
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { every(ctx, time.Second, h.tick) })
+	running.Go(func() { every(ctx, shareInterval, func(now time.Time) { h.share(ctx, now) }) })
+	h.stop = sync.OnceFunc(func() {
+		unobserve()
+		cancel()
+		running.Wait()
+		h.alerts.close()
+	})
+	return h, nil
+}
+
+// Close stops watching, and gives the last alerts up to 3 seconds to go out.
+func (h *Handler) Close() error {
+	h.stop()
+	return nil
+}
+
+// observe runs on each request's goroutine.
+func (h *Handler) observe(e *stint.Event) {
+	h.tally.Observe(e)
+	h.hitters.Observe(e)
+	switch {
+	case e.Kind == stint.EventBan:
+		h.alerts.noteBan(e)
+	case e.Kind == stint.EventDecision && e.Code != "":
+		h.sample.offer(e, h.hitters)
+	}
+}
+
+func (h *Handler) tick(now time.Time) {
+	counts := h.tally.Counts()
+	point := h.history.add(now, &counts, h.responses.Read(), h.overload())
+	h.sample.flush(h.log)
+	h.alerts.board.Update(now, h.troubles(now, &counts, point))
+}
+
+func every(ctx context.Context, interval time.Duration, f func(now time.Time)) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			f(time.Now())
+		}
+	}
+}
+
+//go:embed ui
+var ui embed.FS
+
+func (h *Handler) route() {
+	files, _ := fs.Sub(ui, "ui") // fails only for a name that is not a path
+	pages := http.NewServeMux()
+	pages.Handle("GET /", http.FileServerFS(files))
+	pages.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	pages.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if h.draining() {
+			http.Error(w, "draining", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n") // with the store down too: the node still decides
+	})
+	if h.config.Metrics != nil {
+		pages.Handle("GET /metrics", h.config.Metrics)
+	}
+	h.mux = http.NewServeMux()
+	h.mux.Handle("/", pages)
+	h.mux.HandleFunc("/api/", h.serveAPI)
+}
+
+// ServeHTTP serves the dashboard's files to anyone. They hold no data.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "no-referrer")
+	header.Set("Cache-Control", "no-store")
+	h.mux.ServeHTTP(w, r)
+}
+
+func (h *Handler) draining() bool { return h.config.Draining != nil && h.config.Draining() }

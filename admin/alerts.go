@@ -1,0 +1,165 @@
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/internal/adminapi"
+	"github.com/stint/stint/internal/alert"
+	"github.com/stint/stint/internal/hitters"
+	"github.com/stint/stint/internal/tally"
+	"github.com/stint/stint/policy"
+)
+
+// Alerts says where alerts go. With no webhook they are only logged, and shown
+// on the dashboard.
+type Alerts struct {
+	// Webhook is the URL that is told when each alert starts and when it ends.
+	Webhook string
+	// Format is json, slack, dingtalk or feishu. The default is the one that
+	// the webhook's host is known to take, or else json.
+	Format string
+	// Secret signs the calls to DingTalk or Feishu.
+	Secret string
+	// Refusals is how many requests a rule must refuse in a minute, on this
+	// node, to raise an alert. The default is 1,000, and a negative one is never.
+	Refusals int
+}
+
+const (
+	defaultRefusals = 1000
+	// maxBanAlerts is how many bans are told one by one. More make one alert between them.
+	maxBanAlerts = 10
+	// banCheckInterval spaces out the search for lifted bans, which reads all of them.
+	banCheckInterval = 5 * time.Second
+)
+
+type alerts struct {
+	board    *alert.Board
+	webhook  *alert.Webhook // nil if there is none
+	refusals int
+
+	newBans  chan policy.Ban // from requests
+	moreBans atomic.Bool
+
+	// Only the ticker uses these.
+	bans        []policy.Ban
+	bansChecked time.Time
+}
+
+func newAlerts(config Alerts, node string, log *slog.Logger) (_ *alerts, err error) {
+	a := &alerts{refusals: cmp.Or(config.Refusals, defaultRefusals), newBans: make(chan policy.Ban, maxBanAlerts)}
+	if config.Webhook != "" {
+		if a.webhook, err = alert.NewWebhook(config.Webhook, config.Format, config.Secret, log); err != nil {
+			return nil, err
+		}
+	} else if config.Format != "" || config.Secret != "" {
+		return nil, errors.New("there is an alert format or secret, but no alert webhook to use it with")
+	}
+	a.board = alert.NewBoard(node, func(m alert.Message) {
+		log.Info("alert "+m.Status, "alert", m.Name, "summary", m.Summary)
+		if a.webhook != nil {
+			a.webhook.Send(m)
+		}
+	})
+	return a, nil
+}
+
+func (a *alerts) close() {
+	a.board.Close(time.Now())
+	if a.webhook != nil {
+		a.webhook.Close()
+	}
+}
+
+// noteBan runs on a request's goroutine, and never waits.
+func (a *alerts) noteBan(e *stint.Event) {
+	for _, r := range e.Results {
+		select {
+		case a.newBans <- policy.Ban{Rule: r.Rule, Key: r.Key, Expires: time.Now().Add(e.Duration)}:
+		default:
+			a.moreBans.Store(true)
+		}
+	}
+}
+
+// troubles lists all that is wrong now.
+func (h *Handler) troubles(now time.Time, counts *tally.Counts, point adminapi.Point) []alert.Trouble {
+	troubles := h.banTroubles(now)
+	if store := tally.ReadStore(h.store); store.Down {
+		troubles = append(troubles, alert.Trouble{
+			Name: "store_down", Settle: 5 * time.Second,
+			Summary:    "The store is down, so this node decides alone: " + store.Error,
+			Resolution: "The store is back.",
+		})
+	}
+	if point.Shed > 0 {
+		troubles = append(troubles, alert.Trouble{
+			Name: "shedding", Settle: 30 * time.Second,
+			Summary:    "Requests are getting 503s, because the service is overloaded or failing.",
+			Resolution: "No request has been shed for 30 seconds.",
+		})
+	}
+	if p := h.config.Policy; p != nil {
+		if status := p.Status(); status.Error != "" {
+			troubles = append(troubles, alert.Trouble{
+				Name: "reload_failed", Subject: status.File,
+				Summary:    "The policy did not reload, so the old one is still in force: " + status.Error,
+				Resolution: "The policy has reloaded.",
+			})
+		}
+	}
+	before := h.history.minuteAgo()
+	for name, rule := range counts.Rules {
+		if n := effects(rule, before[name]).Refused; h.alerts.refusals > 0 && n >= uint64(h.alerts.refusals) {
+			troubles = append(troubles, alert.Trouble{
+				Name: "refusals", Subject: name, Settle: 30 * time.Second,
+				Summary:    fmt.Sprintf("Rule %s refused %d requests in the last minute.", name, n),
+				Resolution: fmt.Sprintf("Rule %s is refusing fewer than %d requests a minute again.", name, h.alerts.refusals),
+			})
+		}
+	}
+	return troubles
+}
+
+// banTroubles lists the bans that this node imposed, so a fleet tells of each once.
+func (h *Handler) banTroubles(now time.Time) (troubles []alert.Trouble) {
+	a := h.alerts
+	a.bans = slices.DeleteFunc(a.bans, func(b policy.Ban) bool { return !now.Before(b.Expires) })
+	if len(a.bans) > 0 && h.config.Policy != nil && now.Sub(a.bansChecked) >= banCheckInterval {
+		live := h.config.Policy.Bans()
+		a.bans = slices.DeleteFunc(a.bans, func(b policy.Ban) bool {
+			return !slices.ContainsFunc(live, func(l policy.Ban) bool { return l.Rule == b.Rule && l.Key == b.Key })
+		})
+		a.bansChecked = now
+	}
+	for range len(a.newBans) {
+		if b := <-a.newBans; len(a.bans) < maxBanAlerts {
+			a.bans = append(a.bans, b)
+		} else {
+			a.moreBans.Store(true)
+		}
+	}
+	for _, b := range a.bans {
+		key := hitters.Label(b.Key)
+		troubles = append(troubles, alert.Trouble{
+			Name: "ban", Subject: b.Rule + " " + key,
+			Summary:    fmt.Sprintf("Rule %s banned %q until %s.", b.Rule, key, b.Expires.UTC().Format(time.DateTime+" MST")),
+			Resolution: fmt.Sprintf("The ban on %q by rule %s is over.", key, b.Rule),
+		})
+	}
+	if a.moreBans.Swap(false) {
+		troubles = append(troubles, alert.Trouble{
+			Name: "ban", Subject: "many", Settle: 10 * time.Minute,
+			Summary:    fmt.Sprintf("More than %d keys are banned. The dashboard and \"stint lift\" list them.", maxBanAlerts),
+			Resolution: "The run of bans has ended.",
+		})
+	}
+	return troubles
+}

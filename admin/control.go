@@ -1,0 +1,155 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/stint/stint/internal/adminapi"
+	"github.com/stint/stint/internal/quantity"
+	"github.com/stint/stint/internal/record"
+	"github.com/stint/stint/policy"
+)
+
+func (h *Handler) measures(r *http.Request) (any, error) {
+	n, err := number(r, "n", 100, 0, record.MaxRecords)
+	if err != nil {
+		return nil, err
+	}
+	reply := adminapi.Measures{Temporary: []adminapi.Temporary{}, Bans: []adminapi.Ban{}}
+	if p := h.config.Policy; p != nil {
+		for _, t := range p.Temporaries() {
+			reply.Temporary = append(reply.Temporary, temporary(t))
+		}
+		bans := p.Bans()
+		reply.BanCount = len(bans)
+		for _, b := range bans[:min(int(n), len(bans))] {
+			reply.Bans = append(reply.Bans, ban(b))
+		}
+	}
+	return reply, nil
+}
+
+func (h *Handler) impose(r *http.Request, t adminapi.Temporary) (any, error) {
+	ttl, err := quantity.Duration(t.For)
+	if err != nil {
+		return nil, problemf(http.StatusBadRequest, "for %.40q: %w", t.For, err)
+	}
+	imposed, err := h.config.Policy.Impose(r.Context(), policy.Temporary{
+		Action: policy.Action(t.Action), Match: t.Match, Rule: t.Rule, Key: t.Key, Rate: t.Rate, By: t.By, Note: t.Note,
+	}, ttl)
+	if err != nil {
+		return nil, err
+	}
+	h.logChange(r, t.Action, "id", imposed.ID) // the policy logs the terms
+	return temporary(imposed), nil
+}
+
+// lift answers with what it lifted.
+func (h *Handler) lift(r *http.Request, l adminapi.Lift) (any, error) {
+	if l.What == "" {
+		return nil, problemf(http.StatusBadRequest, "what is missing; give the ID of a temporary rule or a ban, or a banned key")
+	}
+	p := h.config.Policy
+	lifted := adminapi.Measures{Temporary: []adminapi.Temporary{}, Bans: []adminapi.Ban{}}
+	for _, t := range p.Temporaries() {
+		if t.ID != l.What {
+			continue
+		}
+		if err := p.Lift(r.Context(), t.ID); err != nil {
+			return nil, err
+		}
+		h.logChange(r, "lift", "id", t.ID)
+		lifted.Temporary = append(lifted.Temporary, temporary(t))
+		return lifted, nil
+	}
+	for _, b := range h.findBans(r.Context(), l.What) {
+		if err := p.Lift(r.Context(), b.ID); err != nil {
+			return nil, err
+		}
+		h.logChange(r, "lift", "rule", b.Rule, "key", b.Key)
+		lifted.Bans = append(lifted.Bans, ban(b))
+	}
+	if lifted.BanCount = len(lifted.Bans); lifted.BanCount == 0 {
+		return nil, problemf(http.StatusNotFound, "no temporary rule or ban has that ID or key; it may have expired")
+	}
+	return lifted, nil
+}
+
+// findBans takes a ban's ID, or a key as it is listed or as a caller sends it.
+func (h *Handler) findBans(ctx context.Context, what string) []policy.Ban {
+	usage, _ := h.config.Policy.Usage(ctx, "", what, "") // an error leaves only the text as it was given
+	return slices.DeleteFunc(h.config.Policy.Bans(), func(b policy.Ban) bool {
+		return b.ID != what && b.Key != what &&
+			!slices.ContainsFunc(usage, func(u policy.Usage) bool { return u.Rule == b.Rule && u.Key == b.Key })
+	})
+}
+
+func (h *Handler) usage(r *http.Request, q adminapi.KeyQuery) (any, error) {
+	return h.lookUp(r.Context(), q)
+}
+
+func (h *Handler) lookUp(ctx context.Context, q adminapi.KeyQuery) (reply adminapi.Usages, err error) {
+	if q.Key == "" {
+		return reply, problemf(http.StatusBadRequest, "the key is missing; give an address, a user, or a key as the heavy hitters show it")
+	}
+	usage, err := h.config.Policy.Usage(ctx, q.Rule, q.Key, q.Plan)
+	for _, u := range usage {
+		reply.Usage = append(reply.Usage, adminapi.Usage{
+			Rule: u.Rule, Key: u.Key, Limit: u.Limit, Unlimited: u.Unlimited, Banned: u.Banned,
+			Capacity: u.Capacity, Remaining: u.Remaining, ResetAfter: u.ResetAfter.Seconds(),
+		})
+	}
+	return reply, err
+}
+
+func (h *Handler) reset(r *http.Request, q adminapi.KeyQuery) (any, error) {
+	return h.adjust(r, q, "reset", func(rule string) error { return h.config.Policy.Reset(r.Context(), rule, q.Key) })
+}
+
+func (h *Handler) credit(r *http.Request, q adminapi.KeyQuery) (any, error) {
+	if q.Rule == "" || q.Amount <= 0 {
+		return nil, problemf(http.StatusBadRequest, "a credit needs a rule, since each counts in its own unit, and an amount above 0")
+	}
+	return h.adjust(r, q, "credit", func(rule string) error { return h.config.Policy.Credit(r.Context(), rule, q.Key, q.Amount) })
+}
+
+// adjust changes a key under each rule that the query finds, and answers with its usage afterwards.
+func (h *Handler) adjust(r *http.Request, q adminapi.KeyQuery, action string, change func(rule string) error) (any, error) {
+	if q.Amount != 0 && action != "credit" {
+		return nil, problemf(http.StatusBadRequest, "a reset takes no amount; to give back a part, use credit")
+	}
+	before, err := h.lookUp(r.Context(), q)
+	if err != nil {
+		return nil, err
+	}
+	for _, u := range before.Usage {
+		if err := change(u.Rule); err != nil {
+			return nil, err
+		}
+		h.logChange(r, action, "rule", u.Rule, "key", u.Key, "amount", q.Amount) // u.Key is masked, and q.Key is not
+	}
+	return h.lookUp(r.Context(), q)
+}
+
+// logChange leaves out the attributes that are empty.
+func (h *Handler) logChange(r *http.Request, action string, attrs ...any) {
+	line := []any{"action", action}
+	for pair := range slices.Chunk(attrs, 2) {
+		if pair[1] != "" && pair[1] != int64(0) {
+			line = append(line, pair...)
+		}
+	}
+	h.log.Info("admin change", append(line, "from", r.RemoteAddr)...)
+}
+
+func temporary(t policy.Temporary) adminapi.Temporary {
+	return adminapi.Temporary{
+		ID: t.ID, Action: string(t.Action), Target: adminapi.Target{Match: t.Match, Rule: t.Rule, Key: t.Key},
+		Rate: t.Rate, By: t.By, Note: t.Note, Expires: t.Expires,
+	}
+}
+
+func ban(b policy.Ban) adminapi.Ban {
+	return adminapi.Ban{ID: b.ID, Rule: b.Rule, Key: b.Key, Count: b.Count, Expires: b.Expires}
+}

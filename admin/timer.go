@@ -1,0 +1,38 @@
+package admin
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/internal/tally"
+)
+
+// Timer returns a gate that admits all requests and times each until its ticket
+// ends. Put it last in a chain, and the dashboard charts the service's response
+// time in place of the time that decisions take.
+func (h *Handler) Timer() stint.Gate {
+	h.timed.Store(true)
+	return stint.GateFunc(func(context.Context, *stint.Request) (stint.Ticket, error) {
+		watch := stopwatches.Get().(*stopwatch)
+		*watch = stopwatch{epoch: h.started, start: time.Since(h.started), into: &h.responses}
+		return stint.Ticket{Decision: stint.Decision{Allowed: true}, Hold: watch}, nil
+	})
+}
+
+// A stopwatch measures from an epoch, since time.Since reads one clock where time.Now reads two.
+type stopwatch struct {
+	epoch time.Time
+	start time.Duration
+	into  *tally.Histogram
+}
+
+var stopwatches = sync.Pool{New: func() any { return new(stopwatch) }}
+
+func (s *stopwatch) End(outcome stint.Outcome) {
+	if !outcome.Withdrawn {
+		s.into.Add(time.Since(s.epoch) - s.start)
+	}
+	stopwatches.Put(s)
+}
