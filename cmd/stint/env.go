@@ -13,8 +13,7 @@ import (
 // value of its variable: STINT_STATE_DIR for --state-dir. An empty one is unset.
 func flagsFromEnv(cmd *cobra.Command, _ []string) (err error) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		name := "STINT_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		value := strings.TrimSpace(os.Getenv(name))
+		name, value := flagVariable(flag.Name)
 		if err != nil || flag.Changed || value == "" {
 			return
 		}
@@ -23,4 +22,9 @@ func flagsFromEnv(cmd *cobra.Command, _ []string) (err error) {
 		}
 	})
 	return err
+}
+
+func flagVariable(flag string) (name, value string) {
+	name = "STINT_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+	return name, strings.TrimSpace(os.Getenv(name))
 }

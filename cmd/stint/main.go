@@ -40,6 +40,14 @@ func rootCommand() *cobra.Command {
 		serveCommand(),
 		replayCommand(),
 		suggestCommand(),
+		topCommand(),
+		usageCommand(),
+		resetCommand(),
+		blockCommand(),
+		exemptCommand(),
+		shadowCommand(),
+		liftCommand(),
+		demoCommand(),
 		versionCommand(),
 	)
 	return root

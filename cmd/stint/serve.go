@@ -19,6 +19,7 @@ func serveCommand() *cobra.Command {
 	var (
 		config              server.Config
 		logFormat, logLevel string
+		finishAdmin         func()
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -37,6 +38,7 @@ The policy is read again when its file changes, and on SIGHUP.`,
 			}
 			slog.SetDefault(config.Log)
 			config.StateByAddress = !cmd.Flags().Changed("state-dir")
+			finishAdmin()
 			hangups := make(chan os.Signal, 1)
 			signal.Notify(hangups, syscall.SIGHUP)
 			defer signal.Stop(hangups)
@@ -59,6 +61,7 @@ The policy is read again when its file changes, and on SIGHUP.`,
 	flags.StringVar(&config.Store, "store", "", "share limits between servers through the Redis at this `URL`")
 	flags.StringVar(&config.Namespace, "namespace", "", "a `name` that keeps this service's keys apart in a shared Redis")
 	flags.StringVar(&config.StateDir, "state-dir", server.DefaultStateDir(), "the `folder` where usage and bans are saved, with no --store")
+	finishAdmin = adminFlags(flags, &config.Admin)
 	flags.DurationVar(&config.DrainTimeout, "drain-timeout", 20*time.Second, "how long requests get to finish at a stop")
 	flags.StringVar(&logFormat, "log-format", "text", "the log's `format`: text or json")
 	flags.StringVar(&logLevel, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")

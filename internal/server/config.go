@@ -32,6 +32,8 @@ type Config struct {
 	// that unrelated servers can share the folder.
 	StateByAddress bool
 
+	Admin AdminConfig
+
 	// DrainTimeout is how long requests get to finish at a stop.
 	DrainTimeout time.Duration
 
@@ -51,6 +53,8 @@ func (c *Config) check() error {
 		return errors.New("there are no limits; give --limit 100/min for each client address, or --config FILE")
 	case c.UpstreamTimeout < 0:
 		return errors.New("--upstream-timeout is negative; use 0 to wait for ever")
+	case c.Admin.off() && c.Admin.Alerts.Webhook != "":
+		return errors.New("--admin off turns alerts off too; give --admin an address, or leave out --alert-webhook")
 	case c.DrainTimeout < 0:
 		return errors.New("--drain-timeout is negative; use 0 to stop at once")
 	}
@@ -66,5 +70,5 @@ func (c *Config) doors() ([]*door, error) {
 	if len(doors) == 0 {
 		return nil, errors.New("there is nothing to serve; name the service to protect, as in --upstream http://127.0.0.1:3000")
 	}
-	return doors, nil
+	return append(doors, c.Admin.doors()...), nil
 }

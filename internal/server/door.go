@@ -17,6 +17,8 @@ type door struct {
 	open func(context.Context, *node) (service, error)
 	// last keeps the door open until the others have drained.
 	last bool
+	// anyPort takes a free port on loopback if addr is in use.
+	anyPort bool
 
 	listener net.Listener
 	service  service

@@ -25,7 +25,7 @@ func openGateway(_ context.Context, n *node) (service, error) {
 	}
 	g := gateway.New(gateway.Config{
 		Upstream: upstream, RewriteHost: n.config.RewriteHost, Timeout: n.config.UpstreamTimeout,
-		Gate: n.policy, TrustedProxies: n.trusted, Log: n.log,
+		Gate: n.timed(n.policy), TrustedProxies: n.trusted, Log: n.log,
 	})
 	n.onClose(g.Close)
 	return n.httpService(g, tlsConfig), nil

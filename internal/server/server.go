@@ -25,7 +25,8 @@ type node struct {
 	policy  *policy.Policy
 	trusted clientaddr.Ranges // from the flag; a policy applies its own
 	doors   []*door
-	state   *state // nil if usage is not saved here
+	state   *state            // nil if usage is not saved here
+	timer   func() stint.Gate // the dashboard's; nil if there is none
 	// draining is set from the moment a stop is asked for.
 	draining atomic.Bool
 
@@ -89,13 +90,19 @@ func (n *node) open(ctx context.Context) (err error) {
 		n.log.Warn(warning.Message, "file", warning.File, "line", warning.Line)
 	}
 
-	for _, d := range n.doors {
+	for _, d := range slices.Backward(n.doors) { // the admin door first
 		if d.service, err = d.open(ctx, n); err != nil {
 			return err
 		}
 	}
 	for _, d := range n.doors {
-		if err := d.listen(ctx); err != nil {
+		err := d.listen(ctx)
+		if err != nil && d.anyPort {
+			n.log.Warn("the default address is taken, so using a free port", "door", d.name, "error", err)
+			d.addr = "127.0.0.1:0"
+			err = d.listen(ctx)
+		}
+		if err != nil {
 			return err
 		}
 		n.onClose(func() { _ = d.listener.Close() }) // closed already, unless the start failed

@@ -1,0 +1,23 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stint/stint/internal/console"
+)
+
+func liftCommand() *cobra.Command {
+	return talking(&cobra.Command{
+		Use:     "lift [ID | KEY]",
+		Short:   "End a block, limit, exemption, shadow or ban, or with no argument list them",
+		Example: "  stint lift\n  stint lift 203.0.113.9",
+		Args:    cobra.MaximumNArgs(1),
+	}, func(ctx context.Context, c *console.Console, args []string) error {
+		if len(args) == 0 {
+			return c.Measures(ctx)
+		}
+		return c.Lift(ctx, args[0])
+	})
+}

@@ -1,0 +1,78 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/admin"
+	"github.com/stint/stint/internal/adminapi"
+	"github.com/stint/stint/stintprom"
+)
+
+// AdminConfig holds the flags for the admin API, the dashboard, metrics and alerts.
+type AdminConfig struct {
+	// Address is empty or "off" for none of them.
+	Address string
+	// Fallback takes any free port if Address is in use, as suits a default.
+	Fallback bool
+	// Token is empty for the one in the state folder.
+	Token  string
+	Node   string
+	Alerts admin.Alerts
+}
+
+func (c *AdminConfig) off() bool { return c.Address == "" || c.Address == "off" }
+
+func (c *AdminConfig) doors() []*door {
+	if c.off() {
+		return nil
+	}
+	return []*door{{name: "admin", flag: "--admin", addr: adminapi.Address(c.Address), open: openAdmin, last: true, anyPort: c.Fallback}}
+}
+
+// openAdmin must come before the gateway opens, for that to time its responses.
+func openAdmin(_ context.Context, n *node) (service, error) {
+	metrics := stintprom.New(n.limiter, stintprom.Config{Policy: n.policy})
+	n.onClose(func() { n.logClose("metrics", metrics.Close()) })
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(metrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	config := n.config.Admin
+	handler, err := admin.New(n.limiter, admin.Config{
+		Token: n.adminToken(), Policy: n.policy, Node: config.Node, Alerts: config.Alerts, Logger: n.log,
+		Metrics: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8}), Draining: n.draining.Load,
+	})
+	if err != nil {
+		return nil, err
+	}
+	n.onClose(func() { n.logClose("admin API", handler.Close()) })
+	n.timer = handler.Timer
+	return n.httpService(handler, nil), nil
+}
+
+// adminToken never fails: a disk that cannot be written must not stop the gateway.
+func (n *node) adminToken() string {
+	if n.config.Admin.Token != "" {
+		return n.config.Admin.Token
+	}
+	token, err := adminapi.EnsureToken(n.config.StateDir)
+	if err != nil {
+		n.log.Error("cannot keep an admin token, so nobody can use the admin API; set "+adminapi.TokenVariable, "error", err)
+		return rand.Text()
+	}
+	n.log.Info("the admin token is in a file", "file", adminapi.TokenPath(n.config.StateDir))
+	return token
+}
+
+// timed adds the dashboard's stopwatch to a gate whose tickets last as long as the response.
+func (n *node) timed(gate stint.Gate) stint.Gate {
+	if n.timer == nil {
+		return gate
+	}
+	return stint.Chain(gate, n.timer())
+}
