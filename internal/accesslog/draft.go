@@ -22,8 +22,8 @@ var (
 
 // A draft is a line that a format has cut into values, not yet interpreted.
 type draft struct {
-	values  [fieldCount]string
-	present uint32 // a bit for each field that the line has, even if empty
+	values  [fieldCount]string // stale unless present: clearing them all costs more than a line's few
+	present uint32             // a bit for each field that the line has, even if empty
 	headers []Header
 	// blank names the headers that have a place in the line, but no value.
 	blank []string
@@ -33,7 +33,15 @@ type draft struct {
 }
 
 func (d *draft) reset() {
-	*d = draft{headers: d.headers[:0], blank: d.blank[:0], hidden: d.hidden[:0]}
+	d.present, d.everyHeader = 0, false
+	d.headers, d.blank, d.hidden = d.headers[:0], d.blank[:0], d.hidden[:0]
+}
+
+func (d *draft) get(f field) string {
+	if !d.has(f) {
+		return ""
+	}
+	return d.values[f]
 }
 
 func (d *draft) has(f field) bool { return d.present&(1<<f) != 0 }
@@ -56,10 +64,10 @@ func (d *draft) set(s slot, value string) {
 			d.headers = append(d.headers, Header{s.header, value})
 		}
 	default:
-		d.present |= 1 << f
-		if d.values[f] == "" || f == endTime && strings.Contains(value, ".") {
+		if d.get(f) == "" || f == endTime && strings.Contains(value, ".") {
 			d.values[f] = value
 		}
+		d.present |= 1 << f
 	}
 }
 
@@ -95,31 +103,31 @@ func (d *draft) interpret(e *Entry, times *timeParser) error {
 		return errPeer
 	}
 	// Servers log the name that a caller offered, even with the wrong password.
-	if e.Status = int(natural(d.values[status])); e.Status != 401 {
-		e.User = d.values[user]
+	if e.Status = int(natural(d.get(status))); e.Status != 401 {
+		e.User = d.get(user)
 	}
-	e.Bytes = natural(d.values[bytesSent])
+	e.Bytes = natural(d.get(bytesSent))
 	return nil
 }
 
 func (d *draft) request(e *Entry) error {
-	verb, uri := d.values[method], d.values[target]
-	if line := d.values[requestLine]; line != "" && (verb == "" || uri == "") {
+	verb, uri := d.get(method), d.get(target)
+	if line := d.get(requestLine); line != "" && (verb == "" || uri == "") {
 		verb, uri, _ = strings.Cut(line, " ")
 		if i := strings.LastIndexByte(uri, ' '); i >= 0 && strings.HasPrefix(uri[i+1:], "HTTP/") {
 			uri = uri[:i]
 		}
 	}
 	if uri == "" {
-		uri = d.values[barePath]
+		uri = d.get(barePath)
 	}
 	if !isMethod(verb) || uri == "" {
 		return errRequest
 	}
-	e.Method, e.Host = verb, d.values[host]
+	e.Method, e.Host = verb, d.get(host)
 	var hasQuery bool
 	if e.Path, e.Query, hasQuery = strings.Cut(uri, "?"); !hasQuery {
-		e.Query = d.values[query]
+		e.Query = d.get(query)
 	}
 	if uri[0] == '/' || uri == "*" {
 		return nil
@@ -138,23 +146,23 @@ func (d *draft) request(e *Entry) error {
 
 func (d *draft) timing(e *Entry, times *timeParser) error {
 	switch {
-	case d.values[seconds] != "":
-		e.Duration = parseDuration(d.values[seconds], time.Second)
-	case d.values[milliseconds] != "":
-		e.Duration = parseDuration(d.values[milliseconds], time.Millisecond)
-	case d.values[nanoseconds] != "":
-		e.Duration = parseDuration(d.values[nanoseconds], time.Nanosecond)
+	case d.get(seconds) != "":
+		e.Duration = parseDuration(d.get(seconds), time.Second)
+	case d.get(milliseconds) != "":
+		e.Duration = parseDuration(d.get(milliseconds), time.Millisecond)
+	case d.get(nanoseconds) != "":
+		e.Duration = parseDuration(d.get(nanoseconds), time.Nanosecond)
 	}
-	stamp, elapsed := d.values[startTime], time.Duration(0)
+	stamp, elapsed := d.get(startTime), time.Duration(0)
 	if stamp == "" {
-		stamp, elapsed = d.values[endTime], e.Duration
+		stamp, elapsed = d.get(endTime), e.Duration
 	}
 	at, ok := times.parse(stamp)
 	if !ok {
 		return errTime
 	}
-	if d.values[startTime] != "" && d.values[endTime] != "" && e.Duration == 0 {
-		if end, ok := times.parse(d.values[endTime]); ok && end > at {
+	if d.get(startTime) != "" && d.get(endTime) != "" && e.Duration == 0 {
+		if end, ok := times.parse(d.get(endTime)); ok && end > at {
 			e.Duration = time.Duration(end-at) * time.Microsecond
 		}
 	}
@@ -169,12 +177,12 @@ func (d *draft) timing(e *Entry, times *timeParser) error {
 
 func (d *draft) peer() netip.Addr {
 	switch {
-	case d.values[peer] == "unix:": // nginx, listening on a socket file
+	case d.get(peer) == "unix:": // nginx, listening on a socket file
 		return clientaddr.Peer("")
-	case d.values[peer] != "":
-		return parseAddr(d.values[peer])
+	case d.get(peer) != "":
+		return parseAddr(d.get(peer))
 	case d.has(peerAndPort):
-		text := d.values[peerAndPort]
+		text := d.get(peerAndPort)
 		return parseAddr(text[:max(strings.LastIndexByte(text, ':'), 0)])
 	}
 	// A proxy that logs only X-Forwarded-For has added its peer to it.

@@ -40,7 +40,7 @@ func cutJSON(line string, d *draft) string {
 		return true
 	})
 	if d.has(plainDuration) {
-		d.set(slot{field: unit}, d.values[plainDuration])
+		d.set(slot{field: unit}, d.get(plainDuration))
 	}
 	// Traefik leaves headers out, but puts X-Forwarded-For here if it trusts it.
 	if clientHost != "" && d.header(forwardedFor) == "" && lastHop(clientHost) != d.peer() {

@@ -2,7 +2,6 @@ package accesslog
 
 import (
 	"errors"
-	"slices"
 	"sync"
 )
 
@@ -35,9 +34,10 @@ var builtins = sync.OnceValue(func() []*template {
 // A parser turns the lines of one file into entries. Each line is read on its
 // own, so a file may change its format part way.
 type parser struct {
-	custom *template // if set, the only format
-	draft  draft
-	times  timeParser
+	custom  *template // if set, the only format
+	draft   draft
+	times   timeParser
+	headers slab[Header]
 }
 
 // parse fills in e, and returns the name of the line's format.
@@ -82,8 +82,20 @@ func (p *parser) finish(e *Entry) error {
 	if err := p.draft.interpret(e, &p.times); err != nil {
 		return err
 	}
-	if len(p.draft.headers) > 0 {
-		e.Headers = slices.Clone(p.draft.headers)
-	}
+	e.Headers = p.headers.take(len(p.draft.headers))
+	copy(e.Headers, p.draft.headers)
 	return nil
+}
+
+// A slab makes many small slices from one allocation. It suits values that die
+// together, as neighbouring lines do.
+type slab[T any] []T
+
+func (s *slab[T]) take(n int) []T {
+	if len(*s) < n {
+		*s = make([]T, max(n, 64))
+	}
+	taken := (*s)[:n:n]
+	*s = (*s)[n:]
+	return taken
 }

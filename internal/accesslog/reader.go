@@ -29,7 +29,9 @@ const (
 type reader struct {
 	name    string
 	lines   *bufio.Scanner
+	unread  string // lines that are scanned and not yet parsed
 	parser  parser
+	entries slab[Entry]
 	summary Summary
 
 	line      int
@@ -56,43 +58,52 @@ func newReader(name string, raw io.Reader, custom *template) (*reader, error) {
 	return r, nil
 }
 
-// split is [bufio.ScanLines], but drops a line that is too long as it goes by.
-func (r *reader) split(data []byte, atEOF bool) (int, []byte, error) {
-	advance, line, _ := bufio.ScanLines(data, atEOF) // it never fails
-	if advance == 0 && len(data) > MaxLine+1 {
-		advance, line = len(data)-1, nil // the byte that stays makes sure that the line ends
-		r.tooLong = true
-		r.noteFirstLine(data)
+// split yields all the whole lines that are at hand, so that they share one
+// allocation. It drops a line that is too long as it goes by.
+func (r *reader) split(data []byte, atEOF bool) (advance int, lines []byte, err error) {
+	switch end := bytes.LastIndexByte(data, '\n') + 1; {
+	case end > 0:
+		advance, lines = end, data[:end]
+	case atEOF && len(data) > 0:
+		advance, lines = len(data), data
+	case len(data) > MaxLine+1:
+		advance, r.tooLong = len(data)-1, true // the byte that stays makes sure that the line ends
+		r.noteFirstLine(string(data[:4*shownWidth]))
 	}
 	if r.summary.Requests == 0 {
 		if r.preamble += advance; r.preamble > maxPreamble {
 			return 0, nil, errNoRequest
 		}
 	}
-	return advance, line, nil
+	return advance, lines, nil
 }
 
 var errNoRequest = errors.New("no request")
 
 // next returns nil at the end of the file.
 func (r *reader) next() (*Entry, error) {
-	e := new(Entry)
-	for r.lines.Scan() {
+	e := &r.entries.take(1)[0]
+	for r.unread != "" || r.lines.Scan() {
+		if r.unread == "" {
+			r.unread = r.lines.Text()
+		}
+		var line string
+		line, r.unread, _ = strings.Cut(r.unread, "\n")
+		line = strings.TrimSpace(line)
 		r.line++
-		line := bytes.TrimSpace(r.lines.Bytes())
 		if r.tooLong || len(line) > MaxLine {
 			r.tooLong = false
 			r.skip(errTooLong, line)
 			continue
 		}
 		// Truncating a log in place leaves zeros, and joining files leaves their marks.
-		if len(line) > 0 && (line[0] == 0 || line[0] == 0xef) {
-			line = bytes.TrimLeft(line, "\x00\ufeff")
+		if line != "" && (line[0] == 0 || line[0] == 0xef) {
+			line = strings.TrimLeft(line, "\x00\ufeff")
 		}
-		if len(line) == 0 {
+		if line == "" {
 			continue
 		}
-		format, err := r.parser.parse(string(line), e)
+		format, err := r.parser.parse(line, e)
 		if err != nil {
 			r.skip(err, line)
 			continue
@@ -104,14 +115,14 @@ func (r *reader) next() (*Entry, error) {
 	return nil, r.end()
 }
 
-func (r *reader) skip(reason error, line []byte) {
+func (r *reader) skip(reason error, line string) {
 	r.noteFirstLine(line)
 	r.summary.skip(Skip{Reason: reason.Error(), Lines: 1, File: r.name, Line: r.line})
 }
 
-func (r *reader) noteFirstLine(line []byte) {
+func (r *reader) noteFirstLine(line string) {
 	if r.firstLine == "" {
-		r.firstLine = termtext.Clip(string(line), shownWidth)
+		r.firstLine = termtext.Clip(line, shownWidth)
 	}
 }
 

@@ -9,23 +9,30 @@ import (
 // Times outside these Unix seconds, 1990 to 2150, are taken for something else.
 const earliest, latest = 631_152_000, 5_680_281_600
 
-// A timeParser remembers the last time that it read, which in a busy log with
-// whole seconds is nearly always the next one too.
+// A timeParser remembers the last few times that it read. In a busy log with
+// whole seconds, the next is nearly always one of them.
 type timeParser struct {
-	text   string
-	micros int64
+	recent [4]struct {
+		text   string
+		micros int64
+	}
+	last int
 }
 
 // parse returns Unix microseconds.
 func (p *timeParser) parse(text string) (int64, bool) {
-	if text != p.text {
-		micros := parseTime(text)
-		if micros < earliest*1e6 || micros > latest*1e6 {
-			return 0, false
+	for i := range len(p.recent) {
+		if known := &p.recent[(p.last+i)%len(p.recent)]; known.text == text {
+			return known.micros, text != ""
 		}
-		p.text, p.micros = text, micros
 	}
-	return p.micros, text != ""
+	micros := parseTime(text)
+	if micros < earliest*1e6 || micros > latest*1e6 {
+		return 0, false
+	}
+	p.last = (p.last + len(p.recent) - 1) % len(p.recent)
+	p.recent[p.last].text, p.recent[p.last].micros = text, micros
+	return micros, true
 }
 
 // parseTime is 0 for what it cannot read.

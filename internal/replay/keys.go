@@ -3,7 +3,6 @@ package replay
 import (
 	"cmp"
 	"maps"
-	"math/bits"
 	"slices"
 	"strings"
 
@@ -14,30 +13,6 @@ import (
 
 // maxExact is how many keys are counted one by one.
 const maxExact = 100_000
-
-// distinct counts different hashes. Past maxExact it keeps only those that end
-// in more and more zeros, and scales up: an estimate, nearly always within 2%.
-type distinct struct {
-	kept  map[uint64]struct{}
-	zeros int
-}
-
-func (d *distinct) add(hash uint64) {
-	if bits.TrailingZeros64(hash) < d.zeros {
-		return
-	}
-	if d.kept == nil {
-		d.kept = map[uint64]struct{}{}
-	}
-	d.kept[hash] = struct{}{}
-	for len(d.kept) > maxExact {
-		d.zeros++
-		maps.DeleteFunc(d.kept, func(hash uint64, _ struct{}) bool { return bits.TrailingZeros64(hash) < d.zeros })
-	}
-}
-
-func (d *distinct) count() int64    { return int64(len(d.kept)) << d.zeros }
-func (d *distinct) estimated() bool { return d.zeros > 0 }
 
 // offenders are the keys that went over a limit. Past maxExact the lighter half
 // is forgotten, so a count may then be too low but never too high.

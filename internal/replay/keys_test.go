@@ -17,8 +17,8 @@ func TestAMillionKeysTakeFixedMemory(t *testing.T) {
 		if i%1000 == 0 {
 			o.add("heavy", &accesslog.Entry{})
 		}
-		if len(o.byKey) > maxExact || len(o.keys.kept) > maxExact {
-			t.Fatalf("holds %d keys and %d hashes", len(o.byKey), len(o.keys.kept))
+		if len(o.byKey) > maxExact || len(o.keys.slots) > 4*maxExact {
+			t.Fatalf("holds %d keys and %d hashes", len(o.byKey), len(o.keys.slots))
 		}
 	}
 	if top := o.top(1)[0]; top.Key != "heavy" || top.Requests != 1000 || !o.pruned {

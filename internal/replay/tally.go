@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -85,9 +86,7 @@ func (t *tally) decision(event *stint.Event, e *accesslog.Entry, now int64) {
 	t.arrivals[step]++
 	t.signs.note(event.Request, e)
 
-	var buf [48]byte
-	caller := clientaddr.AppendKey(buf[:0], event.Request.Client, clientaddr.BitsV4, clientaddr.BitsV6)
-	t.callers.add(xxhash.Sum64(caller))
+	t.callers.add(hashCaller(event.Request.Client))
 
 	waited := event.Code == "" && now > e.Start
 	if waited {
@@ -97,7 +96,7 @@ func (t *tally) decision(event *stint.Event, e *accesslog.Entry, now int64) {
 		t.refused++
 		t.codes[event.Code]++
 		t.denied[step]++
-		t.offenders.add(string(caller), e)
+		t.offenders.add(clientaddr.Key(event.Request.Client), e)
 	}
 
 	for _, result := range event.Results {
@@ -123,6 +122,15 @@ func (t *tally) decision(event *stint.Event, e *accesslog.Entry, now int64) {
 			}
 		}
 	}
+}
+
+// hashCaller tells callers apart as [clientaddr.Key] does, without spelling them.
+func hashCaller(addr netip.Addr) uint64 {
+	bytes := addr.As16()
+	if addr.Is4() {
+		return xxhash.Sum64(bytes[:])
+	}
+	return xxhash.Sum64(bytes[:clientaddr.BitsV6/8])
 }
 
 func (t *tally) ban(event *stint.Event) {
