@@ -80,7 +80,7 @@ type admission struct {
 	watches bool
 
 	estimate  llmusage.Estimate
-	estimated bool
+	estimated *stint.Request // whose estimate that is
 	meter     *llmusage.Meter
 	inner     stint.Ticket // from the breaker and the shedder
 
@@ -110,7 +110,7 @@ func (p *Policy) begin() *admission {
 func (a *admission) release() {
 	clear(a.ops)
 	a.ops, a.met, a.stopped, a.spent = a.ops[:0], a.met[:0], a.stopped[:0], 0
-	a.exempt, a.waits, a.watches, a.estimated = false, false, false, false
+	a.exempt, a.waits, a.watches, a.estimated = false, false, false, nil
 	a.policy, a.doc, a.changes, a.meter, a.lone[0].Request = nil, nil, nil, nil, nil
 	a.view.reset(nil)
 	admissions.Put(a)

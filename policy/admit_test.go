@@ -178,8 +178,11 @@ func TestPreflightsHaveALimitOfTheirOwn(t *testing.T) {
 	b.passes(10, 20, preflight)
 	equal(t, b.last(), "preflight=192.0.2.1:refused")
 
+	load(t, "rules: {name: r, by: ip, rate: 40/min}").passes(1000, 1500, preflight)
+	load(t, "rules: {name: r, by: ip, rate: 10/s}").passes(1200, 1500, preflight)
+
 	withBody, withCookie := preflight, preflight
-	withBody.body, withBody.headers = "password=guess", append([]string{"Content-Length", "14"}, preflight.headers...)
+	withBody.body = "password=guess"
 	withCookie.headers = append([]string{"Cookie", "a=1"}, preflight.headers...)
 	b = load(t, "rules: {name: r, by: ip, rate: 1/min}")
 	b.passes(1, 2, call{method: "OPTIONS"}, withBody, withCookie)

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,7 +25,7 @@ type cors struct {
 	preflights *rule
 }
 
-func (rd *reader) cors(n *node) cors {
+func (rd *reader) cors(n *node, rules []*rule) cors {
 	s := rd.section(n, "cors", "cors: {origins: [https://app.example.com]}", "origins credentials preflights")
 	c := cors{credentials: rd.boolean(s["credentials"], "credentials")}
 	rd.each(s["origins"], "origin", func(text string) error {
@@ -37,12 +38,30 @@ func (rd *reader) cors(n *node) cors {
 		c.at, c.origins, c.patterns = placeOf(n), append(c.origins, text), append(c.patterns, parseGlob(text))
 		return nil
 	})
-	rate := stint.PerMinute(6000)
+	rate := preflightRate(rules)
 	if s["preflights"] != nil {
 		rate = rd.rate(s["preflights"], "preflights")
 	}
 	c.preflights = simpleRule(preflightRule, preflightRule, rate, []field{{kind: fieldIP}})
 	return c
+}
+
+// preflightRate leaves room for a preflight before each call that two callers at
+// one address may make. It is no higher because an application that ignores the
+// method does a preflight's work as it would any other's.
+func preflightRate(rules []*rule) stint.Rate {
+	perMinute := 1000.0
+	for _, r := range rules {
+		if r.cost.kind != costFixed || !slices.ContainsFunc(r.by, func(f field) bool { return !f.shared() }) {
+			continue
+		}
+		for _, a := range slices.AppendSeq(r.allowancesOf(""), maps.Values(r.overrides)) {
+			if c := a.limit.Config(); c.Rate.Count > 0 && c.Rate.Period > 0 {
+				perMinute = max(perMinute, 2*60*pace(a.limit))
+			}
+		}
+	}
+	return stint.PerMinute(int64(min(perMinute, stint.MaxCount)))
 }
 
 // allow adds the CORS headers to the ticket of a request from an allowed origin.
@@ -84,9 +103,11 @@ func isPreflight(r *stint.Request) bool {
 	if r.Method != "OPTIONS" || len(r.Header("Origin")) == 0 || len(r.Header("Access-Control-Request-Method")) == 0 {
 		return false
 	}
-	length := r.Header("Content-Length")
-	return len(r.Header("Authorization"))+len(r.Header("Cookie"))+len(r.Header("Content-Type")) == 0 &&
-		(len(length) == 0 || length[0] == "0") && r.Identity == stint.Identity{}
+	if len(r.Header("Authorization"))+len(r.Header("Cookie"))+len(r.Header("Content-Type")) > 0 || r.Identity != (stint.Identity{}) {
+		return false
+	}
+	body, _ := r.Fields.Body(1)
+	return len(body) == 0
 }
 
 // namesOptions reports whether the rule asks for OPTIONS, and so for preflights too.

@@ -107,7 +107,7 @@ func (r *rule) details() (lines []string) {
 	add(r.over == overShadow, "only counts and reports; it refuses nothing")
 	if r.ban != nil {
 		after := r.ban.strikes.Config().Rate
-		add(true, "%s refusals in %s bring a ban of %s, doubled on each repeat up to %s",
+		add(true, "%s refusals in any %s bring a ban of %s, doubled on each repeat up to %s",
 			quantity.Commas(after.Count), periodWords(after), quantity.Words(r.ban.first), quantity.Words(r.ban.longest))
 	}
 	add(c.Lease, "nodes lease quota ahead from a shared store")

@@ -63,10 +63,10 @@ func readDocument(rd *reader, data []byte) *document {
 	d.block = rd.matches(s["block"], "a block", restricting)
 	d.overload = rd.overload(s["overload"], d.identity.vouchers())
 	d.breaker = rd.breaker(s["breaker"])
-	d.cors = rd.cors(s["cors"])
 	d.ietf = rd.boolean(s["ietf_headers"], "ietf_headers")
 	d.bodyLimit = rd.size(s["body_limit"], "body_limit", bodyfield.MaxLimit)
 	rd.rules(s["rules"], d)
+	d.cors = rd.cors(s["cors"], d.rules)
 	return d
 }
 

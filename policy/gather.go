@@ -198,8 +198,8 @@ func (a *admission) costOf(c *Call, r *rule, limit stint.Limit) int64 {
 	if c.HasCost {
 		reserve = c.Cost
 	} else if r.cost.kind == costLLM {
-		if !a.estimated {
-			a.estimate, a.estimated = llmusage.EstimateOf(c.Request), true
+		if a.estimated != c.Request {
+			a.estimate, a.estimated = llmusage.EstimateOf(c.Request), c.Request
 		}
 		reserve = a.estimate.Tokens()
 	}

@@ -100,7 +100,7 @@ func (n *notes) err() error {
 // suggest is the way out of a word that is not one of options.
 func suggest(word string, options []string) string {
 	word = strings.ReplaceAll(strings.ToLower(word), "-", "_")
-	best, least := "", min(len(word)/3+1, 3)
+	best, least := "", min(len(word)/3+1, 4)
 	for _, option := range options {
 		if len(word) > 40 {
 			break

@@ -27,6 +27,8 @@ func (rd *reader) match(n *node, what string, s stance) *match {
 		kind := fieldKind(slices.Index(fieldNames[:], name))
 		switch {
 		case value == nil:
+		case value.Kind != yamlfile.Scalar && len(value.Items)+len(value.Fields) == 0:
+			rd.fail(value, "%s names nothing; give it a value, or remove it", name)
 		case name == "not":
 			m.not = rd.matches(value, name, !s)
 		case kind < fieldHeader || kind == fieldPath:

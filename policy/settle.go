@@ -69,7 +69,7 @@ func (a *admission) owed(op *stint.Op, m *met, outcome stint.Outcome) int64 {
 type watching admission
 
 func (a *admission) watcher() stint.Watcher {
-	if a.estimated {
+	if a.estimated != nil {
 		a.meter = llmusage.NewMeter(a.estimate)
 	}
 	return (*watching)(a)

@@ -1,0 +1,95 @@
+// Policy times the middleware over a policy file: three rules beside one
+// httprate limit, and 1,000 rules beside 10.
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/go-chi/httprate"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/bench/internal/compare"
+	"github.com/stint/stint/bench/internal/load"
+	"github.com/stint/stint/policy"
+	"github.com/stint/stint/stinthttp"
+)
+
+const (
+	rounds = 7
+	round  = 200 * time.Millisecond
+)
+
+// threeRules all match every request that is sent. No rate is reached in a run.
+const threeRules = `
+exempt: {path: /healthz}
+rules:
+  - {name: everything, by: global, rate: 1b/h}
+  - {name: client, by: ip, rate: 1m/h}
+  - {name: items, match: {method: GET, path: /api/items/*}, by: ip, rate: 1m/h}
+`
+
+type middleware = func(http.Handler) http.Handler
+
+func enforce(t *compare.T, file string) middleware {
+	lim := stint.New(stint.Config{})
+	rules, err := policy.Parse("bench.yaml", []byte(file), lim)
+	compare.Must(err)
+	t.Cleanup(func() { rules.Close(); lim.Close() })
+	return stinthttp.Middleware(rules, stinthttp.Config{})
+}
+
+// A shape is a way to write many rules, each with a request that only it matches.
+type shape struct {
+	name, match, url string // # stands for the rule's number
+}
+
+var shapes = []shape{
+	{"path", `{method: GET, path: "/api/r#/{id}"}`, "http://example.com/api/r#/42"},
+	{"host", `{host: t#.example.com, path: /api/*}`, "http://t#.example.com/api/items"},
+}
+
+func number(text string, i int) string { return strings.ReplaceAll(text, "#", fmt.Sprint(i)) }
+
+// sender spreads its requests over all n rules.
+func (s shape) sender(t *compare.T, n int) *load.Sender {
+	file := "rules:\n"
+	for i := range n {
+		file += number("- {name: r#, by: ip, rate: 1m/h, match: "+s.match+"}\n", i)
+	}
+	return load.NewSender(enforce(t, file), func(client int) string { return number(s.url, client%n) })
+}
+
+func main() {
+	compare.Run(func(t *compare.T) {
+		againstHTTPRate(t)
+		manyRules(t)
+	})
+}
+
+func againstHTTPRate(t *compare.T) {
+	url := func(int) string { return "/api/items/42" }
+	ours := load.NewSender(enforce(t, threeRules), url)
+	theirs := load.NewSender(httprate.Limit(1_000_000, time.Hour, httprate.WithKeyFuncs(httprate.KeyByIP)), url)
+	nanos := compare.Interleave(rounds, ours.Timer(round), theirs.Timer(round))
+	table := compare.NewTable("middleware", "ns a request", "allocations")
+	table.Row("Stint, three matching rules", nanos[0], ours.Allocations())
+	table.Row("go-chi/httprate, one limit", nanos[1], theirs.Allocations())
+	table.Print("A policy: admitted requests from 1,000 addresses, 1 core")
+	ratio := nanos[0] / nanos[1]
+	compare.Target("three rules ÷ one httprate limit", compare.Times(ratio), "at most 1×", ratio <= 1)
+}
+
+func manyRules(t *compare.T) {
+	table := compare.NewTable("rules differ by", "ns with 10", "ns with 1,000", "ratio")
+	worst := 0.0
+	for _, s := range shapes {
+		nanos := compare.Interleave(rounds, s.sender(t, 10).Timer(round), s.sender(t, 1000).Timer(round))
+		table.Row(s.name, nanos[0], nanos[1], compare.Times(nanos[1]/nanos[0]))
+		worst = max(worst, nanos[1]/nanos[0])
+	}
+	table.Print("A policy of many rules: requests spread over all of them, 1 core")
+	compare.Target("1,000 rules ÷ 10", compare.Times(worst), "at most 2×", worst <= 2)
+}
