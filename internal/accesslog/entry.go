@@ -53,7 +53,8 @@ func (c Carries) Header(name string) bool {
 	if logged, known := c.headers[name]; known {
 		return logged
 	}
-	return c.everyHeader
+	// Caddy logs every header, but blanks these unless it is told otherwise.
+	return c.everyHeader && name != "Cookie" && name != "Authorization" && name != "Proxy-Authorization"
 }
 
 func (c *Carries) noteHeader(name string, logged bool) {

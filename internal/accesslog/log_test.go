@@ -79,6 +79,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, content := range map[string]string{
 		"gzip": gzipped(clean), "gzip, joined": gzipped(at(1)) + gzipped(at(2, 3)),
 		"CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "no last newline": strings.TrimSpace(clean),
+		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
 		"byte-order marks": "\ufeff" + at(1) + "\ufeff" + at(2, 3), "UTF-16": utf16,
 		"blank lines and indents": "\n" + strings.ReplaceAll(clean, "\n", " \n\n\t"), "zeros": "\x00\x00" + clean,
 	} {
@@ -87,6 +88,17 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			if err != nil || !slices.Equal(order, []int{1, 2, 3}) || summary.SkippedLines() != 0 {
 				t.Errorf("%s from %s: got %v, %+v, %v", name, path, order, summary, err)
 			}
+		}
+	}
+}
+
+func TestLineEndingsAcrossReads(t *testing.T) {
+	const requests = 20_000 // over MaxLine in all
+	for _, ending := range []string{"\r", "\r\n"} {
+		content := strings.ReplaceAll(strings.Repeat(at(1), requests), "\n", ending) + "junk"
+		_, summary, err := read(t, Config{}, files(t, content)...)
+		if err != nil || summary.Requests != requests || summary.SkippedLines() != 1 || summary.Skipped[0].Line != requests+1 {
+			t.Errorf("%q: got %+v, %v", ending, summary, err)
 		}
 	}
 }
@@ -150,6 +162,7 @@ func TestBadInputIsAnError(t *testing.T) {
 	for want, paths := range map[string][]string{
 		"found no request. The first line is not a request in a known format:\n  \\x1b[2Jhello": files(t, at(1), "\n\x1b[2Jhello\nworld\n"),
 		"has no IP address for the client":           files(t, strings.Replace(at(1), "192.0.2.1", "gw.example", 1)),
+		"one whole object on each line":              files(t, "[\n{\n\"ts\": 1\n}\n]"),
 		"is empty":                                   files(t, "\n"),
 		"gzip data stops short":                      files(t, packed[:len(packed)-6]),
 		"log.0:4: the log goes back in time":         files(t, at(9000, 9400, 9800, 1, 2, 3)),
@@ -236,7 +249,7 @@ func TestCarriesWhatEveryFileHas(t *testing.T) {
 		}
 		c := log.Carries
 		has := map[string]bool{"host": c.Host, "user": c.User, "duration": c.Duration, "subsecond": c.Subsecond}
-		got := slices.DeleteFunc(strings.Fields("host user duration subsecond User-Agent X-Api-Key Cookie"), func(name string) bool {
+		got := slices.DeleteFunc(strings.Fields("host user duration subsecond User-Agent X-Api-Key Cookie Authorization"), func(name string) bool {
 			return !has[name] && (!isUpper(name[0]) || !c.Header(name))
 		})
 		if strings.Join(got, " ") != want {

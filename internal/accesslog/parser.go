@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"errors"
+	"strings"
 	"sync"
 )
 
@@ -49,7 +50,7 @@ func (p *parser) parse(line string, e *Entry) (format string, err error) {
 		return p.parseText(line, e, builtins())
 	}
 	p.draft.reset()
-	if format = cutJSON(line, &p.draft); format == "" {
+	if format = cutJSON(strings.TrimSuffix(line, ","), &p.draft); format == "" {
 		return "", errShape
 	}
 	return format, p.finish(e)

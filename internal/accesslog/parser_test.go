@@ -73,7 +73,7 @@ var lines = []struct{ format, line, want string }{
 	// Of a duration, only its whole seconds come off a time in whole seconds.
 	{"nginx JSON", `{"time":"2025-03-03T10:00:07+00:00","remote_addr":"192.0.2.1","request_method":"GET","uri":"/a","args":"b","request_time":2.004}`,
 		"10:00:05 192.0.2.1 GET /a ?b 2.004s"},
-	{"nginx JSON", `{"timestamp":1740996007250,"client_ip":"192.0.2.1","method":"GET","path":"/a"}`, "10:00:07.25 192.0.2.1 GET /a"},
+	{"nginx JSON", `{"timestamp":1740996007250,"client_ip":"192.0.2.1","method":"GET","path":"/a"},`, "10:00:07.25 192.0.2.1 GET /a"},
 }
 
 func TestFormatsAreFound(t *testing.T) {

@@ -61,7 +61,11 @@ func newReader(name string, raw io.Reader, custom *template) (*reader, error) {
 // split yields all the whole lines that are at hand, so that they share one
 // allocation. It drops a line that is too long as it goes by.
 func (r *reader) split(data []byte, atEOF bool) (advance int, lines []byte, err error) {
-	switch end := bytes.LastIndexByte(data, '\n') + 1; {
+	end := bytes.LastIndexByte(data, '\n') + 1
+	if end == 0 && len(data) > 0 {
+		end = bytes.LastIndexByte(data[:len(data)-1], '\r') + 1 // a last one may be half of a CRLF
+	}
+	switch {
 	case end > 0:
 		advance, lines = end, data[:end]
 	case atEOF && len(data) > 0:
@@ -85,7 +89,7 @@ func (r *reader) next() (*Entry, error) {
 	e := &r.entries.take(1)[0]
 	for r.unread != "" || r.lines.Scan() {
 		if r.unread == "" {
-			r.unread = r.lines.Text()
+			r.unread = strings.ReplaceAll(strings.ReplaceAll(r.lines.Text(), "\r\n", "\n"), "\r", "\n")
 		}
 		var line string
 		line, r.unread, _ = strings.Cut(r.unread, "\n")
@@ -150,9 +154,12 @@ func (r *reader) noRequest(where string) error {
 	}
 	hint := "Stint reads the common and combined formats, JSON from Caddy, Traefik, Envoy and nginx, and AWS ALB logs, " +
 		"plain or gzipped. For another layout, give its nginx log_format with --log-format."
-	if r.parser.custom != nil {
+	switch {
+	case r.parser.custom != nil:
 		reason = strings.Replace(reason, "a known format", "the given format", 1)
 		hint = "Check --log-format against it, or leave that out to have the format found."
+	case r.firstLine == "[" || r.firstLine == "{" || strings.HasPrefix(r.firstLine, "[{"):
+		hint = "A JSON log has one whole object on each line. To get that, pipe it through: jq -c '[.] | flatten[]'"
 	}
 	return fmt.Errorf("%s: found no request%s. The first line %s:\n  %s\n%s", r.name, where, reason, r.firstLine, hint)
 }
