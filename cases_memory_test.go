@@ -46,15 +46,31 @@ func liveHeap() int64 {
 	return int64(stats.HeapAlloc)
 }
 
+func underRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+func skipUnderRaceDetector(t *testing.T, why string) {
+	t.Helper()
+	if underRaceDetector() {
+		t.Skip("the race detector " + why)
+	}
+}
+
 func TestFloodOfKeysFreesNoExhaustedOne(t *testing.T) {
+	flood := 200_000
+	if underRaceDetector() { // which makes it 40 times slower
+		flood = 20_000
+	}
 	for _, limit := range countingLimits(stint.PerHour(10)) {
 		t.Run(limit.ID(), func(t *testing.T) {
 			store, lim := stillMemory(newYear, 10_000)
 			for i := range 100 {
 				mustAllow(t, lim, limit.For("x"+strconv.Itoa(i)).Times(10))
 			}
-			oneOffKeys(t, lim, limit, "flood", 200_000)
-			if stats := store.Stats(); stats.Keys != 10_000 || stats.Evicted != 190_100 {
+			oneOffKeys(t, lim, limit, "flood", flood)
+			if stats := store.Stats(); stats.Keys != 10_000 || stats.Evicted != uint64(100+flood-10_000) {
 				t.Errorf("got %+v, want 10,000 keys and the rest evicted", stats)
 			}
 			for i := range 100 {
@@ -120,6 +136,7 @@ func TestMemoryFollowsUseAndNotTheLimit(t *testing.T) {
 }
 
 func TestMemoryForEachKey(t *testing.T) {
+	skipUnderRaceDetector(t, "is slow, and has nothing to find on one goroutine")
 	limit := stint.TokenBucket("l", stint.PerHour(10), 0)
 	before := liveHeap()
 	store, lim := stillMemory(newYear, 0)
@@ -170,9 +187,7 @@ func TestExactWhileTheTableMoves(t *testing.T) {
 }
 
 func TestKnownKeysAllocateNothing(t *testing.T) {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		t.Skip("the race detector empties pools at random")
-	}
+	skipUnderRaceDetector(t, "empties pools at random")
 	for name, count := range map[string]int64{"admitted": 1_000_000, "refused": 1} {
 		synctest.Test(t, func(t *testing.T) {
 			lim, ctx := stint.New(stint.Config{}), t.Context()

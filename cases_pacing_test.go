@@ -13,49 +13,45 @@ import (
 )
 
 // lateStore makes timers late, which in a synctest bubble they never are. A
-// call that follows a refusal comes from a timer, so it is held up first.
+// caller that asks again after a refusal comes from a timer, so it is held up.
 type lateStore struct {
 	stint.Store
-	mu       sync.Mutex
-	refused  bool
-	lateness func() time.Duration
+	mostLate time.Duration
 }
 
-func (s *lateStore) Decide(ctx context.Context, ops []stint.Op) error {
+// A pacer is one caller of a lateStore, and its context.
+type pacer struct {
+	context.Context
+	random  *rand.Rand
+	refused bool
+}
+
+func (s lateStore) Decide(ctx context.Context, ops []stint.Op) error {
 	if ops[0].Mode == stint.Peek {
 		return s.Store.Decide(ctx, ops)
 	}
-	var late time.Duration
-	s.mu.Lock()
-	if s.refused {
-		late = s.lateness()
+	p := ctx.(*pacer)
+	if p.refused {
+		time.Sleep(time.Duration(p.random.Int64N(int64(s.mostLate))))
 	}
-	s.mu.Unlock()
-	time.Sleep(late)
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	err := s.Store.Decide(ctx, ops)
-	s.refused = !ops[0].Verdict.Allowed
+	p.refused = !ops[0].Verdict.Allowed
 	return err
 }
 
 // pace has callers call Wait in loops for a while, and returns when each passed.
 func pace(t *testing.T, claim stint.Claim, callers int, length, mostLate time.Duration) (passed []time.Duration) {
-	random := rand.New(rand.NewPCG(1, 2))
-	lim := stint.New(stint.Config{Store: &lateStore{
-		Store:    stint.NewMemoryStore(stint.MemoryConfig{}),
-		lateness: func() time.Duration { return time.Duration(random.Int64N(int64(mostLate))) },
-	}})
+	lim := stint.New(stint.Config{Store: lateStore{stint.NewMemoryStore(stint.MemoryConfig{}), mostLate}})
 	defer lim.Close()
 
 	var mu sync.Mutex
 	var wg sync.WaitGroup
 	start := time.Now()
-	for range callers {
+	for caller := range callers {
 		wg.Go(func() {
+			ctx := &pacer{Context: t.Context(), random: rand.New(rand.NewPCG(1, uint64(caller)))}
 			for time.Since(start) < length {
-				if _, err := lim.Wait(t.Context(), claim); err != nil {
+				if _, err := lim.Wait(ctx, claim); err != nil {
 					t.Error(err)
 					return
 				}
@@ -76,19 +72,23 @@ func TestPacingSurvivesLateTimers(t *testing.T) {
 			for _, callers := range []int{1, 8} {
 				t.Run(fmt.Sprintf("%s/%d a second/%d callers", limit.ID(), rate, callers), func(t *testing.T) {
 					synctest.Test(t, func(t *testing.T) {
-						interval := time.Second / time.Duration(rate)
-						passed := pace(t, limit.For("k"), callers, max(200*interval, time.Second), mostLate)
-						if got := float64(len(passed)-1) / passed[len(passed)-1].Seconds(); got < 0.99*float64(rate) {
-							t.Errorf("paced at %.1f a second", got)
-						}
-						// Catching up must never get ahead: no stretch is shorter
-						// than its due by more than the timers were late.
+						passed := pace(t, limit.For("k"), callers, max(200*time.Second/time.Duration(rate), time.Second), mostLate)
 						var lag time.Duration
+						var reached float64
 						for i, at := range passed {
+							// Catching up never gets ahead, and makes up only for late
+							// timers. At worst every caller's is late, one after another.
 							due := time.Duration(i) * time.Second / time.Duration(rate)
-							if lag = max(lag, at-due); at < due || lag-(at-due) > 2*mostLate {
+							if lag = max(lag, at-due); at < due || lag-(at-due) > time.Duration(callers+1)*mostLate {
 								t.Fatalf("admission %d came at %v, and was due at %v; others were %v late", i, at, due, lag)
 							}
+							// The very last may be late with no time left to catch up.
+							if i >= len(passed)*9/10 {
+								reached = max(reached, float64(i)/at.Seconds())
+							}
+						}
+						if reached < 0.99*float64(rate) {
+							t.Errorf("paced at %.1f a second", reached)
 						}
 					})
 				})

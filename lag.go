@@ -22,6 +22,8 @@ var lagSeed = maphash.MakeSeed()
 func lagTag(op *Op) uint64 { return maphash.String(lagSeed, op.Key) ^ op.Limit.def.digest }
 
 // lend lets the ops be dated back by the lag that their keys' last admission had.
+// Callers that come together all get it: one that went without would be dated
+// now, and lose the rest of the catch-up for the others.
 func (l *lags) lend(ops []Op) {
 	for i := range ops {
 		op := &ops[i]
@@ -31,7 +33,7 @@ func (l *lags) lend(ops []Op) {
 		tag := lagTag(op)
 		if slot := &l[tag%uint64(len(l))]; slot.tag.Load() == tag {
 			slot.mu.Lock()
-			if slot.tag.CompareAndSwap(tag, 0) && time.Since(slot.at) < MaxLate {
+			if slot.tag.Load() == tag && time.Since(slot.at) < MaxLate {
 				op.Late = slot.lag
 			}
 			slot.mu.Unlock()
@@ -42,13 +44,19 @@ func (l *lags) lend(ops []Op) {
 // keep notes the lags of ops that were admitted.
 func (l *lags) keep(ops []Op) {
 	for i := range ops {
-		if op := &ops[i]; op.Verdict.Late > 0 {
-			tag := lagTag(op)
-			slot := &l[tag%uint64(len(l))]
-			slot.mu.Lock()
-			slot.tag.Store(tag)
-			slot.lag, slot.at = op.Verdict.Late, time.Now()
-			slot.mu.Unlock()
+		op := &ops[i]
+		if op.Late == 0 {
+			continue
 		}
+		tag := lagTag(op)
+		slot := &l[tag%uint64(len(l))]
+		if op.Verdict.Late == 0 { // caught up
+			slot.tag.CompareAndSwap(tag, 0)
+			continue
+		}
+		slot.mu.Lock()
+		slot.tag.Store(tag)
+		slot.lag, slot.at = op.Verdict.Late, time.Now()
+		slot.mu.Unlock()
 	}
 }

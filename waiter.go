@@ -51,11 +51,14 @@ func (w *waiter) run(ctx context.Context, blocker int) (why, err error) {
 				w.ops[i].Late = MaxLate // the store goes no further back than there was room
 			}
 		}
+		if blocker < 0 && overdue < 0 { // the line it came for has gone
+			queues.lags.lend(w.ops)
+		}
 		if err := w.limiter.apply(ctx, w.ops); err != nil {
 			return nil, err
 		}
 		if blocker = refusedOp(w.ops); blocker < 0 {
-			if _, real := w.timer.(*realSleeper); real { // a simulated timer is never late
+			if _, isReal := w.timer.(*realSleeper); isReal { // a simulated timer is never late
 				queues.lags.keep(w.ops)
 			}
 			w.leaveAll(true)
