@@ -39,7 +39,7 @@ func (a *adaptive) Observe(s Sample) {
 	a.previous = s.At
 	if !a.overloaded {
 		if knee, outgrown := a.headroom.observe(s, gap); outgrown {
-			a.overloaded, a.search = true, newSearch(knee, a.headroom.jam.throughput(), s.At)
+			a.overloaded, a.search = true, newSearch(knee, a.headroom.jam, s.At)
 		}
 	} else if calm, over := a.search.observe(s, gap); over {
 		a.overloaded, a.headroom = false, resumeHeadroom(a.search.limit, calm)

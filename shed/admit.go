@@ -71,7 +71,7 @@ func (g *Gate) enter(s *slot, r *stint.Request) (queued bool) {
 		r = new(stint.Request)
 	}
 	s.since, s.lane = now, laneFor(r.Priority, g.callers.count(r))
-	s.patience = g.pressure.patience(s.lane, false)
+	s.patience = g.pressure.patience(s.lane, false, g.limit)
 	if g.queue.len == 0 {
 		g.pressure.clearBy = now + g.pressure.burst()
 	}
@@ -125,7 +125,7 @@ func (g *Gate) dropStale(now time.Duration, decided *answers) {
 	worst := g.queue.used.worst()
 	for lanes := g.queue.used; lanes != 0; lanes &= lanes - 1 {
 		lane := lanes.worst()
-		patience := g.pressure.patience(lane, lane == worst)
+		patience := g.pressure.patience(lane, lane == worst, g.limit)
 		for waiters := &g.queue.lanes[lane]; waiters.len > 0 && now-waiters.oldest.since > patience; {
 			decided.add(g.drop(waiters.oldest, now))
 		}

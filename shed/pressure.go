@@ -12,7 +12,7 @@ type pressure struct {
 	samples time.Duration // how many it is the mean of
 	lastEnd time.Duration
 
-	clearBy time.Duration
+	clearBy           time.Duration
 	shedding          bool
 	reviewed          time.Duration // when the counts below began
 	admitted, refused int
@@ -55,10 +55,10 @@ func (p *pressure) review(now time.Duration) {
 	}
 }
 
-// patience is how long a request may wait in a lane. In an overload the worst
-// lane has the surplus, and waiting there only adds latency; the better lanes
-// wait out their own small bursts.
-func (p *pressure) patience(l lane, worst bool) time.Duration {
+// patience is how long a request may wait in a lane. In an overload, waiting
+// mostly adds latency. The better lanes may wait for enough requests to end that
+// their own small bursts pass, which under a low limit takes several round trips.
+func (p *pressure) patience(l lane, worst bool, limit int) time.Duration {
 	var wait time.Duration
 	switch short := max(p.latency, time.Millisecond); {
 	case l.critical():
@@ -68,7 +68,7 @@ func (p *pressure) patience(l lane, worst bool) time.Duration {
 	case worst:
 		wait = short
 	default:
-		wait = 8 * short
+		wait = max(short, 40*short/time.Duration(max(limit, 5)))
 	}
 	return min(wait, p.maxWait)
 }

@@ -32,9 +32,9 @@ type search struct {
 	rest, rested int // windows to cruise before a dip, and how many have been
 	calm         int // windows in a row without overload
 
-	// jammed is the throughput with far too many in flight, until the knee is
-	// first found. If fewer get much more done, the service is fragile: it thrashes.
-	jammed  float64
+	// jam is what was seen with far too many in flight, until the knee is first
+	// found. If fewer get much more done, the service is fragile: it thrashes.
+	jam     window
 	fragile bool
 }
 
@@ -46,8 +46,8 @@ const (
 	calmToEnd = 10
 )
 
-func newSearch(guess, jammed float64, now time.Duration) search {
-	s := search{jammed: jammed, rest: 1}
+func newSearch(guess float64, jam window, now time.Duration) search {
+	s := search{jam: jam, rest: 1}
 	s.cruise(guess, now)
 	return s
 }
@@ -63,18 +63,21 @@ func (s *search) margin() float64 {
 
 // span is the size of the step that the present window will be judged across.
 func (s *search) span() float64 {
-	switch {
-	case s.stride != 0:
-		return math.Abs(s.stride)
-	case s.rest == 1:
-		return opening
+	span := s.margin() + dip
+	if s.stride != 0 {
+		span = math.Abs(s.stride)
+	} else if s.rest == 1 {
+		span = opening
 	}
-	return s.margin() + dip
+	return max(span, 1/float64(s.limit+1)) // a step is at least one request
 }
 
 // observe returns a calm window, once the overload is over.
 func (s *search) observe(sample Sample, gap time.Duration) (calm window, over bool) {
 	if s.settling > 0 {
+		if s.from == 0 && sample.InFlight > 2*s.limit {
+			s.jam.add(sample, gap)
+		}
 		if sample.At-sample.Latency >= s.changed {
 			s.settling--
 		}
@@ -89,7 +92,7 @@ func (s *search) observe(sample Sample, gap time.Duration) (calm window, over bo
 	w := s.window
 	s.window = window{}
 	s.scatter += (w.scatter() - s.scatter) / 2
-	s.fragile = s.fragile || s.jammed > 0 && w.throughput() > 1.5*s.jammed
+	s.fragile = s.fragile || s.jam.ended > 0 && w.outdoes(&s.jam)
 
 	// The end of a dip always restores the limit, overloaded or not.
 	if full := w.inFlight() > 0.85*float64(s.limit); s.stride >= 0 && !(full && (sample.Shedding || w.futile())) {
@@ -110,9 +113,9 @@ func (s *search) judge(w window, now time.Duration) {
 		s.cruise(limit/2, now)
 	case s.stride != 0:
 		s.compare(w, now)
-	case s.from == 0 && s.jammed*w.latency() > 1.5*limit: // the first guess was far too low
+	case s.from == 0 && s.jam.throughput()*w.latency() > 1.5*limit: // the first guess was far too low
 		s.from = s.limit
-		s.cruise(s.jammed*w.latency()*math.Exp(s.margin()), now)
+		s.cruise(s.jam.throughput()*w.latency()*math.Exp(s.margin()), now)
 	case s.before.ended > 0 && max(w.riseFrom(&s.before), s.before.riseFrom(&w)) > s.span(): // the service changed
 		s.rest = 1
 		s.cruise(limit, now)
@@ -131,15 +134,15 @@ func (s *search) compare(w window, now time.Duration) {
 		low, high, top = high, low, s.limit
 	}
 	span := math.Abs(math.Log(float64(s.limit) / float64(s.from)))
-	rise, doubt := high.riseFrom(&low), standardError(&low, &high)
-	s.fragile = s.fragile || rise > 1.3*span+4*doubt // more in flight got less done
+	rise := high.riseFrom(&low)
+	s.fragile = s.fragile || low.outdoes(&high)
 	longer := min(1.5*s.span(), maxStride)
 
 	switch {
 	case low.riseFrom(&high) > span: // the service changed between the two
 		s.rest = 1
 		s.cruise(float64(s.from), now)
-	case rise < 0.15*span || high.typical()-low.typical() < 1.5*doubt: // the knee is above both
+	case rise < 0.15*span || !high.surelySlowerThan(&low): // the knee is above both
 		if s.stride > 0 {
 			s.rest = 1
 		} else {
@@ -147,7 +150,9 @@ func (s *search) compare(w window, now time.Duration) {
 		}
 		s.limit, s.before = top, high
 		s.step(longer, now)
-	case rise > 0.9*span && s.stride < 0 && s.limit > 1 && (s.rest == 1 || doubt < dip/3): // below both
+	case rise > 0.9*span && s.stride < 0 && s.limit > 1 && (s.rest == 1 || s.margin() < 2.5*dip):
+		// The knee is below both. A wide margin gives nearly this reading when
+		// all is well, so there it counts only after a change.
 		s.before, s.rest = low, 1
 		s.step(-longer, now)
 	default:
@@ -155,7 +160,7 @@ func (s *search) compare(w window, now time.Duration) {
 		if s.stride < 0 && s.rest > 3 {
 			change /= 2 // a steady service: average out the noise
 		}
-		s.jammed, s.rest = 0, min(2*s.rest, maxRest)
+		s.jam, s.rest = window{}, min(2*s.rest, maxRest)
 		s.cruise(float64(top)*math.Exp(change), now)
 	}
 }

@@ -88,5 +88,13 @@ func (w *window) riseFrom(other *window) float64 {
 	return min(math.Log(w.latency()/other.latency()), w.typical()-other.typical())
 }
 
-// standardError is about how far a rise from one window to the other is off by chance.
-func standardError(a, b *window) float64 { return math.Sqrt(a.noise()/a.ended + b.noise()/b.ended) }
+// surelySlowerThan reports whether typical latency is higher by more than chance explains.
+func (w *window) surelySlowerThan(other *window) bool {
+	return w.typical()-other.typical() > 1.5*math.Sqrt(w.noise()/w.ended+other.noise()/other.ended)
+}
+
+// outdoes reports whether throughput is higher by far more than chance explains.
+func (w *window) outdoes(other *window) bool {
+	chance := math.Sqrt(w.scatter()/w.ended + other.scatter()/other.ended)
+	return math.Log(w.throughput()/other.throughput()) > 0.1+3*chance
+}
