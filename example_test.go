@@ -17,7 +17,8 @@ func Example() {
 	for range 3 {
 		d, err := lim.Allow(context.Background(), perUser.For("alice"))
 		if err != nil {
-			log.Fatal(err)
+			log.Print(err)
+			return
 		}
 		fmt.Println(d.Allowed, d.Remaining, d.RetryAfter.Round(30*time.Second))
 	}
