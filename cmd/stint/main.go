@@ -37,6 +37,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		checkCommand(),
 		explainCommand(),
+		initCommand(),
 		serveCommand(),
 		replayCommand(),
 		suggestCommand(),
@@ -48,6 +49,7 @@ func rootCommand() *cobra.Command {
 		shadowCommand(),
 		liftCommand(),
 		demoCommand(),
+		apikeyCommand(),
 		versionCommand(),
 	)
 	return root
