@@ -1,0 +1,1 @@
+# The API keys of ../llm.yaml, as hashes. "stint apikey" adds them here.

@@ -1,0 +1,174 @@
+package examples_test
+
+import (
+	"compress/gzip"
+	"encoding/csv"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stint/stint/internal/testkit"
+)
+
+const chunk = `data: {"choices":[{"delta":{"content":" hello"}}],"usage":null}` + "\n\n"
+
+// replies are the ways that the model answers, given the tokens in and out.
+var replies = map[string]string{
+	"openai":           `{"choices":[{"message":{"content":"hi"}}],"usage":{"prompt_tokens":%d,"completion_tokens":%d}}`,
+	"anthropic":        `{"content":[{"text":"hi"}],"usage":{"input_tokens":%d,"output_tokens":%d}}`,
+	"openai-stream":    chunk + chunk + `data: {"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d}}` + "\n\ndata: [DONE]\n\n",
+	"anthropic-stream": `data: {"message":{"usage":{"input_tokens":%d,"output_tokens":1}}}` + "\n\n" + `data: {"delta":{"text":"hi"}}` + "\n\n" + `data: {"usage":{"output_tokens":%d}}` + "\n\n",
+}
+
+var styles = []string{"openai", "anthropic", "openai-stream", "anthropic-stream"}
+
+// model stands in for a provider. The query says how to answer.
+func model(w http.ResponseWriter, r *http.Request) {
+	_, _ = io.Copy(io.Discard, r.Body)
+	query := r.URL.Query()
+	style := query.Get("style")
+	in, _ := strconv.Atoi(query.Get("in"))
+	out, _ := strconv.Atoi(query.Get("out"))
+	w.Header().Set("Content-Type", "text/event-stream")
+	switch accepts := r.Header.Get("Accept-Encoding"); {
+	case style == "down":
+		w.WriteHeader(http.StatusServiceUnavailable)
+	case style == "silent" || style == "endless":
+		_, _ = io.WriteString(w, strings.Repeat(chunk, out))
+		if style == "endless" {
+			_ = http.NewResponseController(w).Flush()
+			<-r.Context().Done()
+		}
+	case strings.Contains(accepts, "br"):
+		w.Header().Set("Content-Encoding", "br")
+		_, _ = io.WriteString(w, "unreadable")
+	default:
+		if !strings.HasSuffix(style, "stream") {
+			w.Header().Set("Content-Type", "application/json")
+		}
+		var body io.Writer = w
+		if accepts == "gzip" {
+			w.Header().Set("Content-Encoding", "gzip")
+			packer, _ := gzip.NewWriterLevel(w, gzip.HuffmanOnly)
+			defer packer.Close()
+			body = packer
+		}
+		_, _ = fmt.Fprintf(body, replies[style], in, out)
+	}
+}
+
+func chat(key, style string, in, out int, accepts string) call {
+	return call{
+		method: "POST", path: fmt.Sprintf("/v1/chat/completions?style=%s&in=%d&out=%d", style, in, out), token: key,
+		body:   fmt.Sprintf(`{"max_tokens":1000,"messages":[{"content":%q}]}`, strings.Repeat("the ", in)),
+		header: http.Header{"Accept-Encoding": {accepts}},
+	}
+}
+
+func (s *stage) apikey(org, plan string) string {
+	out, err := exec.Command(testkit.Binary(s.t), "apikey", "--file", filepath.Join(s.dir, "keys", "llm.yaml"), "--org", org, "--plan", plan).Output()
+	check(s.t, err)
+	return strings.TrimSpace(string(out))
+}
+
+// bill returns a check that the budget of a key on the batch plan has fallen by
+// so much since the last. It reads the budget with a call that fails, and so is refunded.
+func bill(g *gateway, key string) func(what string, want int) {
+	probe := chat(key, "down", 0, 0, "identity")
+	before := g.send(probe).remaining()
+	return func(what string, want int) {
+		g.t.Helper()
+		for start := time.Now(); ; time.Sleep(10 * time.Millisecond) { // settling follows the response
+			if got := before - g.send(probe).remaining(); got == want {
+				break
+			} else if time.Since(start) > 10*time.Second {
+				g.t.Fatalf("%s: charged %d, want %d\n%s", what, got, want, g.Output())
+			}
+		}
+		before -= want
+	}
+}
+
+func TestLLM(t *testing.T) {
+	onBothStores(t, "llm.yaml", model, func(t *testing.T, s *stage) {
+		small, large := s.apikey("small", ""), s.apikey("large", "")
+		g := s.serve()
+		if a := g.send(chat("stint_guess", "openai", 1, 1, "")); a.status != http.StatusForbidden {
+			t.Errorf("a caller with no key got %d", a.status)
+		}
+
+		// Requests and tokens are limited together.
+		g.admits(60, 60, "requests", same(chat(small, "openai", 10, 10, "")))
+		g.admits(4, 4.5, "tokens", same(chat(large, "openai", 19_000, 1000, "")))
+
+		// A new key works with no restart.
+		key := s.apikey("lab", "batch")
+		testkit.Eventually(t, "the new key", func() bool { return g.send(chat(key, "down", 0, 0, "")).status != http.StatusForbidden })
+		charged := bill(g, key)
+		for _, style := range styles {
+			for _, accepts := range []string{"identity", "gzip", "br, gzip", "br"} {
+				g.send(chat(key, style, 200, 3000, accepts))
+				charged(style+" as "+accepts, 3200)
+			}
+		}
+
+		// To ask for no usage, or to hang up, costs more than the 200 + 300 tokens used.
+		silent := chat(key, "silent", 200, 300, "identity")
+		estimate := (len(silent.body)+2)/3 + 300*len(" hello")/3
+		g.send(silent)
+		charged("no usage", estimate)
+
+		response, err := g.open(t.Context(), chat(key, "endless", 200, 300, "identity"))
+		check(t, err)
+		_, err = io.ReadFull(response.Body, make([]byte, 300*len(chunk))) // the stream is not held back
+		check(t, err)
+		check(t, response.Body.Close())
+		charged("hanging up", estimate)
+
+		s.stopAndFind(g, key)
+	})
+}
+
+func TestLLMChargesWhatRealCallsUsed(t *testing.T) {
+	file, err := os.Open(testkit.SharedData(t, "azure-llm-calls.csv"))
+	check(t, err)
+	defer file.Close()
+	rows, err := csv.NewReader(file).ReadAll()
+	check(t, err)
+
+	onBothStores(t, "llm.yaml", model, func(t *testing.T, s *stage) {
+		key := s.apikey("lab", "batch")
+		g := s.serve()
+		charged := bill(g, key)
+		var next, used atomic.Int64
+		var callers sync.WaitGroup
+		for range 16 {
+			callers.Go(func() {
+				for n := int(next.Add(1)); n < len(rows) && !t.Failed(); n = int(next.Add(1)) {
+					in, _ := strconv.Atoi(rows[n][1])
+					out, _ := strconv.Atoi(rows[n][2])
+					accepts := "identity"
+					if n%25 == 0 {
+						accepts = "gzip"
+					}
+					if a := g.send(chat(key, styles[n%len(styles)], in, out, accepts)); a.status != http.StatusOK {
+						t.Errorf("call %d got %d %s", n, a.status, a.body)
+					}
+					used.Add(int64(in + out))
+				}
+			})
+		}
+		callers.Wait()
+		charged("all calls", int(used.Load()))
+		t.Logf("%d calls used, and were charged, %d tokens", len(rows)-1, used.Load())
+	})
+}
