@@ -12,9 +12,10 @@ require (
 	github.com/redis/go-redis/v9 v9.24.0
 	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3
 	github.com/spf13/cobra v1.10.2
-	github.com/tidwall/gjson v1.21.0
-	golang.org/x/text v0.42.0
 	github.com/spf13/pflag v1.0.9
+	github.com/tidwall/gjson v1.21.0
+	go.yaml.in/yaml/v4 v4.0.0
+	golang.org/x/text v0.42.0
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260817212433-ac3dfec99bb1
 	google.golang.org/grpc v1.85.0
 )

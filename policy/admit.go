@@ -119,7 +119,7 @@ func (a *admission) release() {
 func (a *admission) run(ctx context.Context, calls []Call) (stint.Ticket, error) {
 	var clock stopwatch
 	observed := a.policy.limiter.Observed()
-	clock.start(observed)
+	clock.start(observed && !a.policy.config.Offline)
 	err := a.gather(ctx, calls)
 	if err == nil {
 		clock.stop(a.waits)

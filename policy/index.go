@@ -7,6 +7,8 @@ import (
 	"github.com/stint/stint/internal/pathmatch"
 )
 
+const fewMatches = 4
+
 // An index finds the items that match a request without trying them all. Each
 // match is filed under the one of its conditions that the fewest others share:
 // a path, an address range or an exact value. One with none, such as a lone
@@ -15,6 +17,7 @@ type index struct {
 	items  []matches // an item with no matches holds for every request
 	stance stance
 
+	few       []int // all the items, if trying each is quicker than a look-up: see BenchmarkAdmit
 	always    []int
 	paths     *pathmatch.Tree
 	addresses prefixMap[[]int]
@@ -49,6 +52,11 @@ func newIndex(items []matches, s stance) index {
 		}
 		for _, m := range item {
 			x.file(id, m.rarest(crowd))
+		}
+	}
+	if len(slices.Concat(items...)) <= fewMatches {
+		for id := range items {
+			x.few = append(x.few, id)
 		}
 	}
 	return x
@@ -126,6 +134,26 @@ func (x *index) find(v *view) []int {
 	if len(x.items) == 0 {
 		return nil
 	}
+	found, last := v.ids[:0], -1
+	candidates := x.few
+	if candidates == nil {
+		candidates = x.candidates(v)
+		found = candidates[:0]
+	}
+	for _, id := range candidates {
+		if item := x.items[id]; id != last && (len(item) == 0 || item.hold(v, x.stance)) {
+			found = append(found, id)
+		}
+		last = id
+	}
+	if cap(found) > cap(v.ids) {
+		v.ids = found
+	}
+	return found
+}
+
+// candidates lists the items that may match, in order and perhaps with repeats.
+func (x *index) candidates(v *view) []int {
 	ids := append(v.ids[:0], x.always...)
 	if x.paths != nil {
 		ids = x.paths.Find(ids, v.readPath())
@@ -141,14 +169,30 @@ func (x *index) find(v *view) []int {
 			ids = append(ids, in.ids[in.field.comparable(value)]...)
 		}
 	}
-	v.ids = ids
 	slices.Sort(ids)
-	found, last := ids[:0], -1
-	for _, id := range ids {
-		if item := x.items[id]; id != last && (len(item) == 0 || item.hold(v, x.stance)) {
-			found = append(found, id)
+	return ids
+}
+
+// around lists the items that may hold wherever m does, in order.
+func (x *index) around(m *match) []int {
+	ids := slices.Clone(x.always)
+	for _, c := range m.conditions {
+		if len(c.paths) > 0 && x.paths != nil {
+			var path pathmatch.Path
+			path.Set(c.paths[0].String())
+			ids = x.paths.Find(ids, &path)
 		}
-		last = id
+		for prefix := range c.addresses.values {
+			ids = append(ids, x.addresses.values[prefix]...)
+		}
+		for _, in := range x.values {
+			for value := range c.exact {
+				if in.field == c.field {
+					ids = append(ids, in.ids[value]...)
+				}
+			}
+		}
 	}
-	return found
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }

@@ -36,6 +36,10 @@ var maskShape = regexp.MustCompile(`^#[0-9a-f]{24}$`)
 // each is counted. If a body field has no one value, v.unclear says why.
 func (r *rule) keys(keys []string, v *view) []string {
 	keys, v.unclear = append(keys[:0], ""), nil
+	if f := &r.by[0]; len(r.by) == 1 && f.kind <= fieldIP { // the usual case, cut short: see BenchmarkAdmit
+		keys[0] = r.ownPart(v, f.kind)
+		return keys
+	}
 	for i, f := range r.by {
 		parts := r.parts(v, f)
 		count := len(keys)
@@ -74,11 +78,8 @@ func cutPart(key string) (part, rest string) {
 func (r *rule) parts(v *view, f field) []string {
 	v.scratch = v.scratch[:0]
 	switch f.kind {
-	case fieldGlobal:
-		v.scratch = append(v.scratch, globalKey)
-		return v.scratch
-	case fieldIP:
-		v.scratch = append(v.scratch, v.addressKey(r.subnet))
+	case fieldGlobal, fieldIP:
+		v.scratch = append(v.scratch, r.ownPart(v, f.kind))
 		return v.scratch
 	case fieldRoute, fieldPath:
 		v.found(f, r.fromPath(v, f))
@@ -92,6 +93,14 @@ func (r *rule) parts(v *view, f field) []string {
 		v.scratch = append(v.scratch, missingPrefix+v.addressKey(r.subnet))
 	}
 	return v.scratch
+}
+
+// ownPart is the part for global or ip, which no request lacks.
+func (r *rule) ownPart(v *view, kind fieldKind) string {
+	if kind == fieldGlobal {
+		return globalKey
+	}
+	return v.addressKey(r.subnet)
 }
 
 // fromPath returns a named segment, or the route: the first of the rule's

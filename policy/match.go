@@ -81,6 +81,8 @@ func (c *condition) holds(v *view, s stance) bool {
 		return found
 	case fieldAnonymous:
 		return c.anonymous == (v.Identity == stint.Identity{})
+	case fieldMethod:
+		return c.exact[v.Method] || c.accepts(c.field.normal(v.Method))
 	default:
 	}
 	values, sure := v.values(c.field)

@@ -177,9 +177,9 @@ func TestOversizedFilesAreRefused(t *testing.T) {
 	for i := 1; i < 20; i++ {
 		bomb += fmt.Sprintf("x-%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
 	}
-	contains(t, mistakes(t, bomb+"block: {path: *a19}"), "aliases make this value too large")
-	contains(t, mistakes(t, "rules: "+strings.Repeat("[", 10_000)), "nested")
-	contains(t, mistakes(t, strings.Repeat("- ", 10_000)), "nested")
+	contains(t, mistakes(t, bomb+"block: {path: *a19}"), "aliases are written out")
+	contains(t, mistakes(t, "rules: "+strings.Repeat("[", 100_000)), "depth")
+	contains(t, mistakes(t, strings.Repeat("- ", 100)), "nested")
 	contains(t, mistakes(t, strings.Repeat("#", 2<<20)), "over 1 MiB")
 	equal(t, len(mistakes(t, "rules: ["+strings.Repeat("a, ", 500)+"]")), 100)
 }

@@ -48,7 +48,8 @@ type Config struct {
 	// Logger hears of reloads, bans and temporary rules. The default is [slog.Default].
 	Logger *slog.Logger
 	// Offline is for recorded traffic. No source of identity is opened, so a
-	// request's Identity stands as it is, and overload and breaker are left out.
+	// request's Identity stands as it is; overload and breaker are left out;
+	// and decisions are not timed.
 	Offline bool
 	// Skip picks rules to leave out.
 	Skip func(Rule) bool

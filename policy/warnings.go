@@ -83,9 +83,21 @@ func (w warner) dodgeable(r *rule) {
 	}
 }
 
+// around lists the rules that may apply wherever r does.
+func (w warner) around(r *rule) (rules []*rule) {
+	first := &match{}
+	if len(r.when) > 0 {
+		first = r.when[0]
+	}
+	for _, id := range w.ruleIndex.around(first) {
+		rules = append(rules, w.enforced[id])
+	}
+	return rules
+}
+
 // backed reports whether a caller that dodges r still meets a limit of its own.
 func (w warner) backed(r *rule) bool {
-	return slices.ContainsFunc(w.rules, func(other *rule) bool {
+	return slices.ContainsFunc(w.around(r), func(other *rule) bool {
 		own := !slices.ContainsFunc(other.by, func(f field) bool { return !f.verified() })
 		return own && other.over.refuses() && other.cost.kind != costSlot && other.when.cover(r.when) &&
 			!slices.ContainsFunc(other.when.fields(), field.chosen)
@@ -99,7 +111,7 @@ func (w warner) plans(r *rule) {
 	if f := (field{kind: fieldPlan}); !w.identity.knows(f) {
 		w.add(r.at, "nothing under identity gives a plan, so no caller gets the plans of rule %q; add a source", r.name)
 	}
-	base := r.base.limit.Config()
+	base, around := r.base.limit.Config(), w.around(r)
 	for _, name := range slices.Sorted(maps.Keys(r.plans)) {
 		plan := r.plans[name]
 		if plan.unlimited {
@@ -108,7 +120,7 @@ func (w warner) plans(r *rule) {
 		if c := plan.limit.Config(); c.Rate.Count > 0 && c.Burst < base.Burst && pace(plan.limit) > pace(r.base.limit) {
 			w.add(plan.at, "plan %q has a higher rate than the rule but a smaller burst, %d; write it as {rate: %s, burst: %d}", name, c.Burst, c.Rate, base.Burst)
 		}
-		for _, other := range w.rules {
+		for _, other := range around {
 			if room, short := other.caps(r, name); short {
 				w.add(plan.at, "plan %q can never reach %s, because rule %q allows it about %s in that time; give the plan more there, or less here",
 					name, plan, other.name, quantity.Commas(room))

@@ -9,6 +9,7 @@ package pathmatch
 import (
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // A Path is a request's path in each way that a backend might read it. It can
@@ -79,6 +80,9 @@ func plain(path string) bool {
 		return false
 	}
 	for i := 1; i < len(path); i++ {
+		if path[i] >= 'a' {
+			continue
+		}
 		switch path[i] {
 		case '%', '\\', ';', '#', 0:
 			return false
@@ -174,17 +178,18 @@ func dropParameters(path string) string {
 // such as the dotless ı, which some backends take for i.
 func fold(text string) string {
 	for i := range len(text) {
-		if text[i] >= 0x80 {
-			return strings.ToLower(strings.ToUpper(text))
+		if c := text[i]; c >= 0x80 || c-'A' <= 'Z'-'A' {
+			return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, text)
 		}
 	}
-	return strings.ToLower(text)
+	return text
 }
 
 // next splits "/a/b" into "a" and "/b".
 func next(path string) (segment, rest string) {
-	if i := strings.IndexByte(path[1:], '/'); i >= 0 {
-		return path[1 : i+1], path[i+1:]
+	end := 1
+	for end < len(path) && path[end] != '/' { // segments are too short for IndexByte to pay
+		end++
 	}
-	return path[1:], ""
+	return path[1:end], path[end:]
 }

@@ -4,19 +4,14 @@
 package yamlfile
 
 import (
-	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
-	"unicode/utf8"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -78,77 +73,72 @@ func Parse(data []byte) (*Node, error) {
 		return nil, &Error{1, 1, "the file is over 1 MiB; make it smaller"}
 	}
 	data, _, _ = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data) // bad bytes become U+FFFD
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
-	tokens := lexer.Tokenize(text)
-	if err := vet(tokens); err != nil {
-		return nil, err
-	}
-	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
-	if err != nil {
-		return nil, syntaxError(err, data)
-	}
+	// The parser takes only 1.1, and versions differ only in the types of scalars.
+	text := strings.Replace(string(data), "%YAML 1.2", "%YAML 1.1", 1)
 	root := &Node{Line: 1, Column: 1}
-	for _, doc := range file.Docs {
-		if _, directive := doc.Body.(*ast.DirectiveNode); doc.Body == nil || directive {
-			continue
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var doc yaml.Node
+		switch err := decoder.Decode(&doc); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxError(err, text)
 		}
-		if root.Kind != Null {
-			return nil, errorAt(doc.Body.GetToken(), "a second document starts here; remove the --- and join the two")
-		}
-		if root, err = (anchors{}).convert(doc.Body, 0); err != nil {
-			return nil, err
-		}
-	}
-	return root, nil
-}
-
-// vet refuses what the parser would be slow on, or would read as something else.
-func vet(tokens token.Tokens) error {
-	flow, dashes := 0, 0
-	for _, t := range tokens {
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			flow++
-		case token.SequenceEndType, token.MappingEndType:
-			flow--
-		case token.CommentType:
-			continue
-		}
-		if dashes++; t.Type != token.SequenceEntryType || t.Prev == nil || t.Prev.Position.Line != t.Position.Line {
-			dashes = 0
-		}
-		switch {
-		case flow+dashes > maxDepth:
-			return tooDeep(t)
-		case strings.ContainsRune(t.Value, utf8.RuneError) || strings.ContainsRune(t.Value, 0):
-			return errorAt(t, "this is not UTF-8 text; save the file as UTF-8")
+		for _, body := range doc.Content {
+			switch n, err := (anchors{}).convert(body, 0); {
+			case err != nil:
+				return nil, err
+			case n.Kind == Null:
+			case root.Kind != Null:
+				return nil, errorAt(body, "a second document starts here; remove the --- and join the two")
+			default:
+				root = n
+			}
 		}
 	}
-	return nil
 }
 
-func syntaxError(err error, data []byte) error {
-	var known yaml.Error
-	if !errors.As(err, &known) || known.GetToken() == nil {
+func syntaxError(err error, text string) error {
+	var known *yaml.LoadError
+	if !errors.As(err, &known) {
 		return &Error{1, 1, "this is not YAML: " + err.Error()}
 	}
-	at := known.GetToken()
+	at, problem := known.Mark, known.Message
 	advice := "check the indentation, and quote text that has any of : { } [ ] , # * in it"
-	if lines := bytes.Split(data, []byte("\n")); at.Position.Line >= 1 && at.Position.Line <= len(lines) {
-		switch line := lines[at.Position.Line-1]; {
-		case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
+	if from := known.ContextMark.Line; from > 0 && from != at.Line {
+		problem += fmt.Sprintf(", in what starts on line %d", from)
+	}
+	if lines := strings.Split(text, "\n"); at.Line >= 1 && at.Line <= len(lines) {
+		switch line := lines[at.Line-1]; {
+		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 			advice = "indent with spaces, not tabs"
-		case bytes.ContainsRune(line, '\u00a0'):
+		case strings.ContainsRune(line, '\u00a0'):
 			advice = "replace the no-break spaces on this line with plain ones"
 		}
 	}
-	return errorAt(at, fmt.Sprintf("this is not YAML (%.100s); %s", known.GetMessage(), advice))
+	if known.Stage == yaml.ReaderStage {
+		advice = "save the file as plain UTF-8 text"
+	}
+	return &Error{max(at.Line, 1), max(at.Column, 1), fmt.Sprintf("this is not YAML (%.150s); %s", problem, advice)}
 }
 
-func errorAt(t *token.Token, message string) error {
-	return &Error{t.Position.Line, t.Position.Column, message}
+// List returns a list's items, or the one value that stands where a list may.
+// A node that is nil or [Null] has none.
+func (n *Node) List() []*Node {
+	switch {
+	case n == nil || n.Kind == Null:
+		return nil
+	case n.Kind == List:
+		return n.Items
+	}
+	return []*Node{n}
 }
 
-func tooDeep(t *token.Token) error {
-	return errorAt(t, fmt.Sprintf("values are nested more than %d deep; flatten them", maxDepth))
+// MarshalJSON writes the node with every scalar as a string.
+func (n *Node) MarshalJSON() ([]byte, error) {
+	fields := map[string]*Node{}
+	for _, f := range n.Fields {
+		fields[f.Key.Text] = f.Value
+	}
+	return json.Marshal([...]any{Null: nil, Scalar: n.Text, List: append([]*Node{}, n.Items...), Map: fields}[n.Kind])
 }
