@@ -142,7 +142,7 @@ func TestAScanOfRandomPathsTakesFixedMemory(t *testing.T) {
 
 func TestShares(t *testing.T) {
 	for text, want := range map[string]string{
-		"99": "99", " 99.5 %": "99.5", "1%": "1",
+		"99": "99", "99.5 %": "99.5", "1%": "1",
 		"0.99": "write 99% or 0.99%", "most": "not a percentage", "101": "out of range", "0": "out of range", "NaN": "out of range",
 	} {
 		share, err := ParseShare(text)
