@@ -71,7 +71,7 @@ func TestAnEventArrivesBeforeTheHandlerReturns(t *testing.T) {
 		w.Header().Set("Content-Type", "text/event-stream")
 		_, _ = io.WriteString(w, "data: hi\n\n")
 		w.(http.Flusher).Flush()
-		<-r.Context().Done()
+		<-w.(interface{ CloseNotify() <-chan bool }).CloseNotify() // as Gin does
 	}, func(t *testing.T, url string) {
 		ctx, hangUp := context.WithTimeout(t.Context(), 30*time.Second)
 		defer hangUp()

@@ -1,6 +1,7 @@
 // Gateway times "stint serve" beside Traefik's rateLimit and nginx's limit_req,
 // each on one core and limiting by client address, for requests that are
-// proxied and requests that are refused.
+// proxied and requests that are refused. A net/http handler that only writes a
+// status shows the most that any server built on net/http could refuse.
 package main
 
 import (
@@ -8,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 
 	"github.com/stint/stint/bench/internal/compare"
 	"github.com/stint/stint/bench/internal/load"
@@ -21,10 +23,15 @@ type proxy struct{ name, open, closed string }
 var (
 	rounds  = flag.Int("rounds", 3, "how many times to measure each")
 	seconds = flag.Int("seconds", 2, "the length of one measurement")
+	bare    = flag.String("bare", "", "only serve the bare handler, at this `address`")
 )
 
 func main() {
-	flag.Parse()
+	if flag.Parse(); *bare != "" {
+		compare.Must(http.ListenAndServe(*bare, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusTooManyRequests)
+		})))
+	}
 	compare.Run(func(t *compare.T) {
 		upstream := load.Upstream(t)
 		proxies := []proxy{startStint(t, upstream), startTraefik(t, upstream), startNginx(t, upstream)}
@@ -32,12 +39,14 @@ func main() {
 		for _, p := range proxies {
 			measurements = append(measurements, measurement(t, p.open, http.StatusOK), measurement(t, p.closed, http.StatusTooManyRequests))
 		}
+		measurements = append(measurements, measurement(t, startBare(t), http.StatusTooManyRequests))
 		rates := compare.Interleave(*rounds, measurements...)
 
 		table := compare.NewTable("proxy", "proxied a second", "refused a second")
 		for i, p := range proxies {
 			table.Row(p.name, rates[2*i], rates[2*i+1])
 		}
+		table.Row("bare net/http, with no headers or body", "", rates[len(rates)-1])
 		table.Print("Gateway: wrk with 64 connections, the proxy on 1 core")
 		for i, work := range []string{"proxied", "refused"} {
 			lead := rates[i] / rates[2+i]
@@ -69,6 +78,14 @@ func measurement(t *compare.T, addr string, status int) func() float64 {
 
 func newProxy(t *compare.T, name string) proxy {
 	return proxy{name, testkit.FreeAddr(t), testkit.FreeAddr(t)}
+}
+
+func startBare(t *compare.T) string {
+	self, err := os.Executable()
+	compare.Must(err)
+	addr := testkit.FreeAddr(t)
+	testkit.Start(t, load.Command(t, load.Measured, self, "-bare", addr), addr)
+	return addr
 }
 
 func startStint(t *compare.T, upstream string) proxy {

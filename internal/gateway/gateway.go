@@ -54,6 +54,7 @@ type Gateway struct {
 	proxy     httputil.ReverseProxy
 	transport *http.Transport
 	scheme    string
+	batcher   batcher
 	failures  logsample.Sampler
 }
 
@@ -81,7 +82,7 @@ func ParseUpstream(text string) (*url.URL, error) {
 func New(config Config) *Gateway {
 	g := &Gateway{config: config, scheme: config.Upstream.Scheme}
 	g.transport = &http.Transport{
-		DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		DialContext:           g.batcher.dial,
 		TLSHandshakeTimeout:   connectTimeout,
 		ResponseHeaderTimeout: config.Timeout,
 		ExpectContinueTimeout: time.Second,
@@ -112,12 +113,24 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.Method == http.MethodConnect:
 		answer.Error(w, http.StatusNotImplemented, "BAD_REQUEST", "This gateway does not tunnel.")
-	case r.URL.Opaque != "" || strings.ContainsAny(r.RequestURI, "# ") || !httpguts.ValidHeaderFieldName(r.Method):
-		// net/http lets these by, and an upstream could read them as another path than the rules did.
-		answer.Error(w, http.StatusBadRequest, "BAD_REQUEST", "The request's method or target is not valid. Write # as %23 and a space as %20.")
+	case !wellFormed(r):
+		answer.Error(w, http.StatusBadRequest, "BAD_REQUEST", "The request's method, target, host or trailer is not valid. In a target, write # as %23 and a space as %20.")
 	default:
 		g.gated.ServeHTTP(w, r)
 	}
+}
+
+// wellFormed catches what net/http's server lets by. An upstream could read such
+// a target as another path than the rules did. The rest would fail in the
+// transport, and count against the upstream.
+func wellFormed(r *http.Request) bool {
+	for name := range r.Trailer {
+		if !httpguts.ValidHeaderFieldName(name) {
+			return false
+		}
+	}
+	return r.URL.Opaque == "" && !strings.ContainsAny(r.RequestURI, "# ") &&
+		httpguts.ValidHeaderFieldName(r.Method) && httpguts.ValidHostHeader(r.Host)
 }
 
 // forward may change r, which is the gate's own copy.
@@ -131,7 +144,10 @@ func (g *Gateway) forward(w http.ResponseWriter, r *http.Request) {
 		w = watchUpload(w, r)
 	}
 	w.Header()["Content-Type"] = nil // net/http would guess one that the upstream left out
+	g.batcher.inFlight.Add(1)
+	defer g.batcher.inFlight.Add(-1)
 	g.proxy.ServeHTTP(w, r)
+	g.batcher.beforeWrite() // net/http sends a short response when its handler returns
 }
 
 // markUpgrade adds our headers to a 101, which the proxy writes by itself.

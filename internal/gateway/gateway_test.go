@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -104,6 +105,33 @@ func TestTheTargetGoesUpstreamAsSent(t *testing.T) {
 			t.Errorf("%s gave %d %s, want %d", first, got.status, got.body, want)
 		}
 	}
+}
+
+func TestABadTrailerIsTheCallersFault(t *testing.T) {
+	r := newRig(t, Config{}, serve(t, http.NotFound))
+	if got := r.send("POST /", "Transfer-Encoding: chunked\nTrailer: no name\n", "0\r\n\r\n"); got.status != http.StatusBadRequest {
+		t.Errorf("got %d %s", got.status, got.body)
+	}
+}
+
+func TestABusyGatewayKeepsAnswersApart(t *testing.T) {
+	const callers = 2 * batchFrom
+	var arrived, answered sync.WaitGroup
+	arrived.Add(callers)
+	r := newRig(t, Config{}, serve(t, func(w http.ResponseWriter, r *http.Request) {
+		arrived.Done()
+		arrived.Wait()
+		fmt.Fprint(w, r.URL.RawQuery)
+	}))
+	for i := range callers {
+		conn := r.dial(fmt.Sprint("GET /?", i), "Connection: close\n", "")
+		answered.Go(func() {
+			if got, err := io.ReadAll(conn); !strings.HasSuffix(string(got), fmt.Sprint("\r\n\r\n", i)) {
+				t.Errorf("caller %d got %q, %v", i, got, err)
+			}
+		})
+	}
+	answered.Wait()
 }
 
 func TestWhatTheUpstreamIsTold(t *testing.T) {

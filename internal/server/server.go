@@ -5,6 +5,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -43,7 +44,10 @@ func Run(ctx context.Context, config Config) error {
 			closer()
 		}
 	}()
-	if err := n.open(ctx); err != nil {
+	switch err := n.open(ctx); {
+	case errors.Is(err, context.Canceled): // asked to stop while starting
+		return nil
+	case err != nil:
 		return err
 	}
 	return n.serve(ctx)

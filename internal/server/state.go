@@ -71,14 +71,10 @@ func (n *node) openState(ctx context.Context) error {
 		return ctx.Err()
 	} // the first save reports any other reason, such as a read-only disk
 
-	var damaged *statefile.DamagedError
-	switch err := s.file.Load(store.Restore); {
-	case errors.As(err, &damaged):
-		s.log.Error("the saved state is damaged; starting without it", "error", damaged.Err, "kept_as", damaged.KeptAs)
-	case err != nil:
-		return fmt.Errorf("reading the saved state: %w; mend that, or remove the file to start afresh", err)
-	case store.Stats().Keys > 0:
-		s.log.Info("restored usage", "keys", store.Stats().Keys)
+	if err := s.file.Load(store.Restore); err != nil {
+		s.log.Error("cannot restore usage and bans; starting without them", "error", err)
+	} else if keys := store.Stats().Keys; keys > 0 {
+		s.log.Info("restored usage", "keys", keys)
 	}
 	n.state = s
 	n.spawn(func(ctx context.Context) { s.keepSaved(ctx, n.activity) })

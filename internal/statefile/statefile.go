@@ -25,15 +25,6 @@ const (
 // ErrInUse says that another running process owns the file.
 var ErrInUse = errors.New("another running process keeps its state there")
 
-// A DamagedError says that a file could not be understood.
-type DamagedError struct {
-	Err error
-	// KeptAs is where the file now is.
-	KeptAs string
-}
-
-func (e *DamagedError) Error() string { return fmt.Sprintf("%v (kept as %s)", e.Err, e.KeptAs) }
-
 // A File is a state file with two locks, which the system frees if the process
 // dies. The owner's is held while it means to go on, and the writer's until its
 // last save. So a successor waits for a process that is stopping, while a rival
@@ -73,25 +64,22 @@ func (f *File) Close() {
 	_ = f.writer.Unlock()
 }
 
-// Load gives the file to restore, if there is one. If restore fails, the file
-// is set aside and the error is a [*DamagedError].
+// Load gives the file to restore, if there is one. A file that cannot be read
+// or restored is set aside, so that no save replaces it, and the error says where.
 func (f *File) Load(restore func(io.Reader) error) error {
 	file, err := os.Open(f.path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return nil
-	} else if err != nil {
-		return err
 	}
-	err = restore(file)
-	_ = file.Close() // only read; and Windows cannot rename it while it is open
 	if err == nil {
-		return nil
+		err = restore(file)
+		_ = file.Close() // only read; and Windows cannot rename it while it is open
 	}
-	damaged := &DamagedError{Err: err, KeptAs: f.path + ".damaged-" + time.Now().UTC().Format("20060102T150405.000")}
-	if os.Rename(f.path, damaged.KeptAs) != nil {
-		damaged.KeptAs = f.path // then a save cannot replace it either
+	aside := f.path + ".damaged-" + time.Now().UTC().Format("20060102T150405.000")
+	if err != nil && os.Rename(f.path, aside) == nil { // if that fails, so does a save
+		return fmt.Errorf("%w; the file is kept as %s", err, aside)
 	}
-	return damaged
+	return err
 }
 
 // Save replaces the file with what write gives, or leaves it as it was. It

@@ -2,9 +2,11 @@ package statefile
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -54,12 +56,10 @@ func TestAFailedSaveKeepsTheOldFile(t *testing.T) {
 
 func TestADamagedFileIsSetAside(t *testing.T) {
 	f := saved(t, "junk")
-	var damaged *DamagedError
-	if err := f.Load(func(io.Reader) error { return errors.New("bad checksum") }); !errors.As(err, &damaged) {
-		t.Fatalf("got %v", err)
-	}
+	err := f.Load(func(io.Reader) error { return errors.New("bad checksum") })
+	_, aside, _ := strings.Cut(fmt.Sprint(err), "bad checksum; the file is kept as ")
 	wantContents(t, f, "")
-	wantContents(t, New(damaged.KeptAs), "junk")
+	wantContents(t, New(aside), "junk")
 }
 
 func TestARivalFailsAndASuccessorWaits(t *testing.T) {
