@@ -137,6 +137,20 @@ func TestWhatParsersDisagreeOnHasNoKey(t *testing.T) {
 	}
 }
 
+func TestTooManyFieldsAreRefused(t *testing.T) {
+	f, _ := Parse("json:email")
+	for body, refused := range map[string]bool{
+		"{" + strings.Repeat(`"a":1,`, maxEntries) + `"email":"kim"}`:     true,
+		strings.Repeat("%&", maxEntries) + "email=kim":                    true,
+		`{"a":[` + strings.Repeat(`1,`, maxEntries) + `1],"email":"kim"}`: false,
+	} {
+		key, problem := Read(fakerequest.New(body), 0).Lookup(f).Key()
+		if refused && (problem == nil || problem.Status != 413) || !refused && key != "kim" {
+			t.Errorf("%.20s: key %q, %v", body, key, problem)
+		}
+	}
+}
+
 func TestKeys(t *testing.T) {
 	for _, test := range []struct {
 		sent

@@ -21,6 +21,8 @@ type pair struct {
 func findInForm(v *Value, form iter.Seq[pair], f Field, plain bool) {
 	for p := range form {
 		switch {
+		case !v.examine():
+			return
 		case foldFormName(p.name) != f.flat:
 			if outer, _, nests := strings.Cut(p.name, "["); nests && foldName(outer) == f.flat {
 				v.fail("must be text or a number")
@@ -42,9 +44,9 @@ func parseForm(text string) iter.Seq[pair] {
 			doubtful := strings.Contains(entry, ";")
 			for piece := range strings.SplitSeq(entry, ";") {
 				rawName, rawValue, _ := strings.Cut(piece, "=")
-				name, nameErr := url.QueryUnescape(rawName)
+				name, _ := url.QueryUnescape(rawName) // a broken name is blank, which no field is
 				value, err := url.QueryUnescape(rawValue)
-				if nameErr == nil && !yield(pair{name, value, doubtful || err != nil}) {
+				if !yield(pair{name, value, doubtful || err != nil}) {
 					return
 				}
 			}

@@ -43,7 +43,7 @@ func (s *jsonSearch) visit(depth int, plain bool) error {
 		s.value.fail("must be text or a number")
 		return nil
 	}
-	for s.decoder.More() && s.value.unclear == nil {
+	for s.decoder.More() && s.value.examine() {
 		if open == '[' {
 			err = s.visit(depth, false)
 		} else {

@@ -16,6 +16,10 @@ const Code stint.Code = "UNCLEAR_BODY"
 // maxValues bounds the different values kept of a repeated field.
 const maxValues = 16
 
+// maxEntries bounds the entries that one look-up examines, as it is done before
+// any limit can refuse the request. What it skips whole counts as one.
+const maxEntries = 10_000
+
 // Unclear says why a field has no one value. A rule that counts by the field
 // should refuse the request, as any key it fell back on would be a fresh one.
 type Unclear struct {
@@ -34,6 +38,7 @@ type Value struct {
 	name    string
 	folded  []string // each different value
 	count   int      // how many times the field was given
+	entries int      // how many have been examined
 	plain   string   // the value as sent, if isPlain
 	isPlain bool     // it was given in the place and spelling that the field names
 	unclear *Unclear // there may be values that are not in folded
@@ -62,6 +67,14 @@ func (v Value) MayBe(want string) bool {
 // test for a match that loosens.
 func (v Value) Is(want string) bool {
 	return v.unclear == nil && v.count == 1 && v.isPlain && v.plain == want
+}
+
+// examine counts an entry, and reports whether the search should go on.
+func (v *Value) examine() bool {
+	if v.entries++; v.entries > maxEntries && v.unclear == nil {
+		v.unclear = unclear(http.StatusRequestEntityTooLarge, "The request has over %d fields.", maxEntries)
+	}
+	return v.unclear == nil
 }
 
 func (v *Value) add(text string, plain bool) {
