@@ -36,7 +36,7 @@ func TestCrawlerIsRefusedThenBanned(t *testing.T) {
 		}
 
 		// The ban holds on the next server, which has only the store to go by.
-		check(t, g.Stop())
+		g.stop()
 		g = s.serve()
 		testkit.Eventually(t, "the ban", func() bool { return g.send(call{path: "/other", from: crawl.from}).Error.Code == "BANNED" })
 		if loggedBan.MatchString(g.Output()) {

@@ -7,6 +7,6 @@ block:
   - {anonymous: true}
 rules:
   - {name: requests, by: org, rate: 60/min, plans: {batch: unlimited}}
-  - {name: tokens, by: org, rate: 90000/min, cost: llm, plans: {batch: unlimited}}
-  - {name: budget, by: org, rate: 5M/month, cost: llm, plans: {batch: 100M/month}}
+  - {name: tokens, match: {method: POST}, by: org, rate: 90000/min, cost: llm, plans: {batch: unlimited}}
+  - {name: budget, match: {method: POST}, by: org, rate: 5M/month, cost: llm, plans: {batch: 100M/month}}
   - {name: streams, by: api_key, concurrency: 8, plans: {batch: unlimited}}

@@ -112,7 +112,7 @@ func TestLogin(t *testing.T) {
 			testkit.Eventually(t, "the guess to arrive", func() bool { return reached.Load() > n })
 			hangUp()
 		}
-		check(t, g.Stop()) // so that all five have ended
+		g.stop() // so that all five have ended
 		s.serve().admits(0, 0, "guessing", same(login("203.0.113.3", "lee@example.com", "guess")))
 	})
 }

@@ -72,7 +72,7 @@ func (s *stage) serve() *gateway {
 	addr := testkit.FreeAddr(s.t)
 	args := []string{"serve", "--config", s.config, "--upstream", s.upstream, "--listen", addr}
 	if s.redis != nil {
-		args = append(args, "--store", s.redis.URL())
+		args = append(args, "--store", s.redis.URL()+"?timeout=10s") // a busy machine is no outage
 	} else {
 		args = append(args, "--state-dir", filepath.Join(s.dir, "state"))
 	}
@@ -82,10 +82,17 @@ func (s *stage) serve() *gateway {
 	return &gateway{process, s.t, "http://" + addr, client}
 }
 
+// stop waits for the requests under way, and for the gateway to exit.
+func (g *gateway) stop() {
+	g.t.Helper()
+	g.client.CloseIdleConnections()
+	check(g.t, g.Stop())
+}
+
 // stopAndFind stops the gateway, and fails if it logged or stored a secret.
 func (s *stage) stopAndFind(g *gateway, secret string) {
 	s.t.Helper()
-	check(s.t, g.Stop())
+	g.stop()
 	kept := []string{g.Output()}
 	if s.redis != nil {
 		keys, err := s.redis.Do("KEYS", "*").StringSlice()

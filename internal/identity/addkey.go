@@ -29,8 +29,8 @@ func NewKey() string { return "stint_" + strings.ToLower(rand.Text()) }
 // returns the key's name. It only appends, in one write, so that comments stay
 // and two commands at once lose nothing.
 func AddKey(path, key string, holder Holder) (name string, err error) {
-	if len(key) < minKeySize || len(key) > maxKeySize || strings.ContainsFunc(key, func(r rune) bool { return !isGraphicASCII(r) }) {
-		return "", fmt.Errorf("a key must be %d to %d ASCII characters, with no spaces", minKeySize, maxKeySize)
+	if len(key) < minKeySize || len(key) > maxKeySize || strings.ContainsFunc(key, func(r rune) bool { return !isGraphicASCII(r) || r == ',' }) {
+		return "", fmt.Errorf("a key must be %d to %d ASCII characters, with no spaces or commas", minKeySize, maxKeySize)
 	}
 	hash := sha256.Sum256([]byte(key))
 	holder.Name = cmp.Or(strings.TrimSpace(holder.Name), defaultName(hash))

@@ -44,7 +44,7 @@ func newAPIKeys(config APIKeysConfig, clock func() time.Time, locate func(string
 	}
 	entries, err := parseKeyFile(path, data)
 	if err == nil && len(data) == 0 { // as a file is while an editor saves it
-		err = fmt.Errorf("%s is empty; add a key with stint apikey, or write [] for none", path)
+		err = fmt.Errorf("%s is empty; add a key with stint apikey, or keep a comment in it while there are none", path)
 	}
 	if err != nil {
 		return nil, err
@@ -53,8 +53,8 @@ func newAPIKeys(config APIKeysConfig, clock func() time.Time, locate func(string
 }
 
 func (a *apiKeys) identify(r *stint.Request) stint.Identity {
-	return agreed(r.Header(a.header), func(key string) stint.Identity {
-		if key == "" || len(key) > maxKeySize {
+	return firstProven(r.Header(a.header), func(key string) stint.Identity {
+		if len(key) > maxKeySize {
 			return stint.Identity{}
 		}
 		var buffer [maxKeySize]byte // spares an allocation

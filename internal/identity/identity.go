@@ -21,8 +21,8 @@ import (
 const (
 	// maxName bounds a user, org, plan or key name, in bytes.
 	maxName = 256
-	// maxCredentials bounds the credentials of one kind that a request may offer.
-	maxCredentials = 4
+	// maxWords is how many words of a header are tried as credentials, besides its last.
+	maxWords = 4
 )
 
 // Config names the sources of identity. A nil source is not used.
@@ -121,31 +121,25 @@ func (r *Resolver) Close() {
 	}
 }
 
-// agreed is the one identity that credentials prove. A bad one beside a good one
-// changes nothing. Two different callers are nobody, as the application may
-// believe either.
-func agreed(credentials []string, verify func(string) stint.Identity) stint.Identity {
-	var found, anonymous stint.Identity
-	if len(credentials) > maxCredentials {
+// firstProven is the identity of the first good credential in lines. Any word
+// may be one, because applications differ in which they take, and a credential
+// that works there but not here would trade a user's limit for an address's.
+func firstProven(lines []string, verify func(string) stint.Identity) stint.Identity {
+	var anonymous stint.Identity
+	tried, last := 0, ""
+	for _, line := range lines {
+		for word := range strings.FieldsFuncSeq(line, func(r rune) bool { return r == ' ' || r == '\t' || r == ',' }) {
+			if tried++; tried > maxWords {
+				last = word
+			} else if id := verify(word); id != anonymous {
+				return id
+			}
+		}
+	}
+	if last == "" {
 		return anonymous
 	}
-	for _, credential := range credentials {
-		id := verify(withoutScheme(credential))
-		if id != anonymous && found != anonymous && id != found {
-			return anonymous
-		}
-		found = cmp.Or(id, found)
-	}
-	return found
-}
-
-// withoutScheme drops blanks and a word such as Bearer from a credential.
-func withoutScheme(line string) string {
-	line = strings.TrimSpace(line)
-	if i := max(strings.IndexByte(line, ' '), strings.IndexByte(line, '\t')); i >= 0 {
-		return strings.TrimSpace(line[i:])
-	}
-	return line
+	return verify(last)
 }
 
 // headerName checks a setting that names a header, and makes it canonical.

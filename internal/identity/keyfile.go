@@ -97,15 +97,20 @@ func parseHash(text string) (digest, error) {
 	return digest(sum), nil
 }
 
+// expiryLayouts leave out 01/02/2030, which has two readings.
+var expiryLayouts = []string{
+	time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05", time.DateTime, "2006-01-02 15:04",
+	"2006-1-2", "2006/1/2", "2 Jan 2006", "2-Jan-2006", "2 January 2006", "Jan 2, 2006", "January 2, 2006",
+}
+
 // ParseExpiry reads a date or a time, in UTC unless it has an offset. A date
 // means its first moment, and no text means never.
 func ParseExpiry(text string) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-1-2T15:04:05", "2006-1-2T15:04", "2006-1-2"} {
-		if t, err := time.Parse(layout, text); err == nil && !t.IsZero() {
+	for _, layout := range expiryLayouts {
+		if t, err := time.Parse(layout, strings.ToUpper(text)); err == nil && !t.IsZero() {
 			return t, nil
 		}
 	}

@@ -68,6 +68,14 @@ func TestKeyFileMistakes(t *testing.T) {
 	}
 }
 
+func TestExpiryAsPeopleTypeIt(t *testing.T) {
+	for _, text := range []string{"2030-03-04", "2030/3/4", "4 Mar 2030", "March 4, 2030", "2030-03-04 00:00", "2030-03-04t01:00:00+01:00"} {
+		if got, err := ParseExpiry(text); err != nil || !got.Equal(time.Date(2030, time.March, 4, 0, 0, 0, 0, time.UTC)) {
+			t.Errorf("%s: %v, %v", text, got, err)
+		}
+	}
+}
+
 func TestAnAddedKeyWorksUntilItExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path, key := filepath.Join(t.TempDir(), "keys.yaml"), NewKey()

@@ -154,7 +154,7 @@ func (r *remoteKeys) fetch() (*keySet, error) {
 	if err != nil {
 		return nil, errors.Unwrap(err) // without the URL, which may hold a secret
 	}
-	defer response.Body.Close() //nolint:errcheck // only read
+	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("the reply has status %d", response.StatusCode)
 	}

@@ -57,6 +57,9 @@ var (
 	errFlood      = errors.New("its address sent too many bad signatures")
 )
 
+// toRawURLBase64 undoes the respellings of a signature that other libraries accept.
+var toRawURLBase64 = strings.NewReplacer("=", "", "+", "-", "/", "_")
+
 // tokens identifies callers by JWT.
 type tokens struct {
 	header, cookie string
@@ -115,7 +118,7 @@ func newTokens(all Config, locate func(string) string) (*tokens, error) {
 
 func (t *tokens) identify(ctx context.Context, r *stint.Request) stint.Identity {
 	verify := func(token string) stint.Identity { return t.lookUp(ctx, r, token) }
-	id := agreed(r.Header(t.header), verify)
+	id := firstProven(r.Header(t.header), verify)
 	if id.User != "" || t.cookie == "" {
 		return id
 	}
@@ -123,7 +126,7 @@ func (t *tokens) identify(ctx context.Context, r *stint.Request) stint.Identity 
 	for _, cookie := range (&http.Request{Header: http.Header{"Cookie": r.Header("Cookie")}}).CookiesNamed(t.cookie) {
 		values = append(values, cookie.Value)
 	}
-	return agreed(values, verify)
+	return firstProven(values, verify)
 }
 
 func (t *tokens) lookUp(ctx context.Context, r *stint.Request, token string) stint.Identity {
@@ -150,12 +153,11 @@ func (t *tokens) lookUp(ctx context.Context, r *stint.Request, token string) sti
 // verify leaves the signature to the last, as all else is cheap.
 func (t *tokens) verify(ctx context.Context, r *stint.Request, text string) (verdict, error) {
 	claims := jwt.MapClaims{}
-	token, parts, err := t.parser.ParseUnverified(text, claims)
-	if err != nil {
-		return verdict{}, errMalformed
-	}
-	signature, err := t.parser.DecodeSegment(parts[2])
-	if _, critical := token.Header["crit"]; err != nil || critical {
+	dot := strings.LastIndexByte(text, '.')
+	signed := text[:dot]
+	signature, err := t.parser.DecodeSegment(toRawURLBase64.Replace(text[dot+1:]))
+	token, _, parseErr := t.parser.ParseUnverified(signed+".", claims)
+	if err != nil || parseErr != nil || token.Header["crit"] != nil {
 		return verdict{}, errMalformed
 	}
 	if err := t.validator.Validate(claims); err != nil {
@@ -178,7 +180,6 @@ func (t *tokens) verify(ctx context.Context, r *stint.Request, text string) (ver
 	if t.guard.blocks(r.Client, t.clock()) {
 		return verdict{}, errFlood
 	}
-	signed := text[:strings.LastIndexByte(text, '.')]
 	if !slices.ContainsFunc(candidates, func(key any) bool { return t.check(token.Method, signed, signature, key) == nil }) {
 		t.guard.strike(r.Client, t.clock())
 		return v, jwt.ErrTokenSignatureInvalid

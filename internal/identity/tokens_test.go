@@ -162,8 +162,10 @@ func TestOneTokenHoweverItIsSent(t *testing.T) {
 		"kim": {
 			{auth, "bearer " + kim}, {auth, " BEARER  \t " + kim + " "}, {auth, kim},
 			{auth, "Bearer junk", auth, "Bearer " + kim}, {"Cookie", "a=b; session=" + kim},
+			{auth, "Bearer " + kim + " junk"}, {auth, "a b c d e f, Bearer " + kim}, {auth, "Bearer " + kim + "="},
+			{auth, kim, auth, lee}, {"Cookie", "session=" + kim + "; session=" + lee},
 		},
-		"": {{}, {auth, kim, auth, lee}, {"Cookie", "session=" + kim + "; session=" + lee}, {"Cookie", "other=" + kim}},
+		"": {{}, {auth, "Bearer"}, {"Cookie", "other=" + kim}},
 	} {
 		for i, headers := range requests {
 			if id := r.Resolve(t.Context(), fakerequest.New("", headers...)); id.User != want {
