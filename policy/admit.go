@@ -255,7 +255,8 @@ func (a *admission) guard(ctx context.Context, calls []Call, t *stint.Ticket) (e
 }
 
 func (a *admission) emit(r *stint.Request, t *stint.Ticket, took time.Duration) {
-	results := append(a.event.Results[:0], a.stopped...)
+	results := a.event.Results[:0]
+	results = append(results, a.stopped...)
 	for i := range a.ops {
 		result := stint.Result{Rule: a.met[i].rule.name, Key: a.ops[i].Key}
 		if !a.ops[i].Verdict.Allowed {

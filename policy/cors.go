@@ -2,6 +2,7 @@ package policy
 
 import (
 	"maps"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -100,7 +101,7 @@ func (g glob) allows(origin string) bool {
 // A real one has no body and no credentials, so a request with either cannot
 // pass for one to get round the rules.
 func isPreflight(r *stint.Request) bool {
-	if r.Method != "OPTIONS" || len(r.Header("Origin")) == 0 || len(r.Header("Access-Control-Request-Method")) == 0 {
+	if r.Method != http.MethodOptions || len(r.Header("Origin")) == 0 || len(r.Header("Access-Control-Request-Method")) == 0 {
 		return false
 	}
 	if len(r.Header("Authorization"))+len(r.Header("Cookie"))+len(r.Header("Content-Type")) > 0 || r.Identity != (stint.Identity{}) {
@@ -114,7 +115,7 @@ func isPreflight(r *stint.Request) bool {
 func (r *rule) namesOptions() bool {
 	for _, m := range r.when {
 		for _, c := range m.conditions {
-			if c.field.kind == fieldMethod && c.exact["OPTIONS"] {
+			if c.field.kind == fieldMethod && c.exact[http.MethodOptions] {
 				return true
 			}
 		}

@@ -53,6 +53,7 @@ func TestWarnings(t *testing.T) {
 		"rules:\n- {name: r, by: ip, rate: 1/s, plans: {vip: 2/s}}":                            "no caller gets the plans",
 		"rules: []\nexempt: {header: {X-Plan: internal}}":                                      "is exempt",
 		"rules: []\nexempt: {header: {X-Plan: internal}, ip: private}":                         "",
+		"rules:\n- {name: r, by: host, rate: 1/s}":                                             "a new Host",
 		"rules: []\nexempt: {plan: internal}":                                                  "gives a plan",
 		"rules: []\ntrusted_proxies: 0.0.0.0/0":                                                "trusts every peer",
 		"overload: {priorities: {high: {header: {X-P: 1}}}}":                                   "may not raise",

@@ -154,7 +154,8 @@ func (x *index) find(v *view) []int {
 
 // candidates lists the items that may match, in order and perhaps with repeats.
 func (x *index) candidates(v *view) []int {
-	ids := append(v.ids[:0], x.always...)
+	ids := v.ids[:0]
+	ids = append(ids, x.always...)
 	if x.paths != nil {
 		ids = x.paths.Find(ids, v.readPath())
 	}

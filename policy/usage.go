@@ -80,7 +80,8 @@ func (p *Policy) Reset(ctx context.Context, rule, key string) error {
 }
 
 // Credit gives a key back some of what it has used under a rule. It cannot
-// leave the key with more than its limit.
+// leave the key with more than its limit. The key's plan is not known here, so
+// a bucket's refill since its last use is reckoned at the slowest plan's rate.
 func (p *Policy) Credit(ctx context.Context, rule, key string, amount int64) error {
 	if rule == "" {
 		return invalid("a credit is in one rule's units; name the rule")

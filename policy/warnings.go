@@ -68,6 +68,9 @@ func (w warner) dodgeable(r *rule) {
 	if i := slices.IndexFunc(r.by, field.chosen); i >= 0 && !r.by[i].inBody() && !w.backed(r) {
 		w.add(r.at, "a caller can dodge rule %q by sending a new %s each time; count by a verified identity, or add a rule by ip for the same requests", r.name, r.by[i])
 	}
+	if host := (field{kind: fieldHost}); slices.Contains(r.by, host) && !slices.Contains(r.when.fields(), host) && !w.backed(r) {
+		w.add(r.at, "a caller can dodge rule %q by sending a new Host each time, if the upstream answers to any; add a rule by ip for the same requests", r.name)
+	}
 	if slices.Contains(r.by, field{kind: fieldRoute}) && len(r.patterns) == 1 {
 		w.add(r.at, "rule %q has one route, %s, so by: route separates nothing; list the routes in its match", r.name, r.patterns[0])
 	}

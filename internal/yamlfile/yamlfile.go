@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -23,6 +24,9 @@ const (
 	maxWeight = 500_000
 	maxDepth  = 32
 )
+
+// layout finds the no-break spaces that a web page leaves in indentation and after a colon.
+var layout = regexp.MustCompile(`(?m)^[ -]*\x{a0}[ \x{a0}-]*|:\x{a0}`)
 
 // Kind is the shape of a [Node].
 type Kind uint8
@@ -75,6 +79,7 @@ func Parse(data []byte) (*Node, error) {
 	data, _, _ = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data) // bad bytes become U+FFFD
 	// The parser takes only 1.1, and versions differ only in the types of scalars.
 	text := strings.Replace(string(data), "%YAML 1.2", "%YAML 1.1", 1)
+	text = layout.ReplaceAllStringFunc(text, func(s string) string { return strings.ReplaceAll(s, "\u00a0", " ") })
 	root := &Node{Line: 1, Column: 1}
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var doc yaml.Node
@@ -112,8 +117,8 @@ func syntaxError(err error, text string) error {
 		switch line := lines[at.Line-1]; {
 		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 			advice = "indent with spaces, not tabs"
-		case strings.ContainsRune(line, '\u00a0'):
-			advice = "replace the no-break spaces on this line with plain ones"
+		case strings.HasPrefix(line, "```"):
+			advice = "remove the ``` lines that came with it from Markdown"
 		}
 	}
 	if known.Stage == yaml.ReaderStage {
