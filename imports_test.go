@@ -12,7 +12,7 @@ const module = "github.com/stint/stint"
 // A library user compiles only what they import, so each public package may
 // reach no outside module but those named here. What those need comes with them.
 func TestPackagesImportOnlyTheirOwnDependencies(t *testing.T) {
-	forPolicy := []string{"github.com/goccy/go-yaml", "github.com/golang-jwt/jwt", "golang.org/x/text"}
+	forPolicy := []string{"go.yaml.in/yaml/v4", "github.com/golang-jwt/jwt", "golang.org/x/text"}
 	allowed := map[string][]string{
 		"":            nil,
 		"/breaker":    nil,
