@@ -131,14 +131,13 @@ func (h *Handler) tick(now time.Time) {
 	h.alerts.board.Update(now, h.troubles(now, &counts, point))
 }
 
+// every leaves a whole interval after each call, where a ticker would follow a late call with an early one.
 func every(ctx context.Context, interval time.Duration, f func(now time.Time)) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-time.After(interval):
 			f(time.Now())
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/stint/stint/internal/adminapi"
 	"github.com/stint/stint/internal/alert"
 	"github.com/stint/stint/internal/hitters"
+	"github.com/stint/stint/internal/quantity"
 	"github.com/stint/stint/internal/tally"
 	"github.com/stint/stint/policy"
 )
@@ -102,7 +103,7 @@ func (h *Handler) troubles(now time.Time, counts *tally.Counts, point adminapi.P
 	if point.Shed > 0 {
 		troubles = append(troubles, alert.Trouble{
 			Name: "shedding", Settle: 30 * time.Second,
-			Summary:    "Requests are getting 503s, because the service is overloaded or failing.",
+			Summary:    "The service could not take all requests in the last 30 seconds.",
 			Resolution: "No request has been shed for 30 seconds.",
 		})
 	}
@@ -120,7 +121,7 @@ func (h *Handler) troubles(now time.Time, counts *tally.Counts, point adminapi.P
 		if n := effects(rule, before[name]).Refused; h.alerts.refusals > 0 && n >= uint64(h.alerts.refusals) {
 			troubles = append(troubles, alert.Trouble{
 				Name: "refusals", Subject: name, Settle: 30 * time.Second,
-				Summary:    fmt.Sprintf("Rule %s refused %d requests in the last minute.", name, n),
+				Summary:    fmt.Sprintf("Rule %s refused %s requests in the last minute.", name, quantity.Commas(int64(n))),
 				Resolution: fmt.Sprintf("Rule %s is refusing fewer than %d requests a minute again.", name, h.alerts.refusals),
 			})
 		}

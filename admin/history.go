@@ -37,9 +37,10 @@ type mark struct {
 func (h *history) add(now time.Time, counts *tally.Counts, responses tally.Distribution, overload *adminapi.Overload) adminapi.Point {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	// A tick can come late, or just after a late one. Rounding up hides no lone refusal.
-	seconds := max(math.Round(now.Sub(h.at).Seconds()), 1)
-	rate := func(now, before uint64) uint64 { return uint64(math.Ceil(float64(now-before) / seconds)) }
+	seconds := now.Sub(h.at).Seconds() // a tick can come late
+	rate := func(now, before uint64) uint64 {
+		return max(uint64(math.Round(float64(now-before)/seconds)), min(now-before, 1)) // a lone refusal still shows
+	}
 	traffic := trafficOf(counts)
 	decided, answered := counts.Latency.Since(&h.decisions), responses.Since(&h.responses)
 	point := adminapi.Point{

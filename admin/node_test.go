@@ -45,7 +45,7 @@ func start(t *testing.T, store stint.Store, rules string, config admin.Config) *
 	}
 	t.Cleanup(func() { _, _ = n.admin.Close(), n.policy.Close() })
 	n.Handle("/stint/", http.StripPrefix("/stint", n.admin))
-	n.Handle("/", stinthttp.Middleware(stint.Chain(n.policy, n.admin.Timer()), stinthttp.Config{})(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
+	n.Handle("/", stinthttp.Middleware(stint.Chain(n.admin.Timer(), n.policy), stinthttp.Config{})(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 	return n
 }
 

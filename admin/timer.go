@@ -10,8 +10,8 @@ import (
 )
 
 // Timer returns a gate that admits all requests and times each until its ticket
-// ends. Put it last in a chain, and the dashboard charts the service's response
-// time in place of the time that decisions take.
+// ends. Put it first in a chain, and the dashboard charts the response time of
+// admitted requests, queueing included, in place of the time that decisions take.
 func (h *Handler) Timer() stint.Gate {
 	h.timed.Store(true)
 	return stint.GateFunc(func(context.Context, *stint.Request) (stint.Ticket, error) {

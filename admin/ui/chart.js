@@ -5,7 +5,7 @@ import { clock } from './format.js';
 
 /** @typedef {import('./types.js').Point} Point */
 /** @typedef {{name: string, tone: string, value: (p: Point) => number | undefined, filled?: boolean}} Series */
-/** @typedef {{series: Series[], format: (n: number) => string, axis?: (n: number) => string, absent: string, whole?: boolean}} Options */
+/** @typedef {{series: Series[], format: (n: number) => string, axis?: (n: number) => string, absent: string, whole?: boolean, stacked?: boolean}} Options */
 
 const LEFT = 48;
 const TOP = 10;
@@ -19,7 +19,7 @@ const SHORTEST = 60_000;
  */
 function roundStep(most, steps) {
   const power = 10 ** Math.floor(Math.log10(most / steps));
-  return power * ([1, 2, 3, 4, 5].find((m) => m * power * steps >= most) ?? 10);
+  return power * ([1, 1.5, 2, 3, 4, 5, 6, 8].find((m) => m * power * steps >= most) ?? 10);
 }
 
 export class Chart {
@@ -71,10 +71,21 @@ export class Chart {
     return [Math.min(this.#points[0]?.at ?? 0, to - SHORTEST), to];
   }
 
+  /**
+   * How high a series is drawn: in a stack, on top of those before it.
+   * @param {Series} series
+   * @param {Point} point
+   */
+  #level(series, point) {
+    const { series: all, stacked } = this.#options;
+    if (!stacked) return series.value(point);
+    return all.slice(0, all.indexOf(series) + 1).reduce((sum, s) => sum + (s.value(point) ?? 0), 0);
+  }
+
   #draw() {
     const { series, format, axis = format, absent, whole } = this.#options;
     const { clientWidth: width, clientHeight: height } = this.#plot;
-    const values = series.flatMap((s) => this.#points.map(s.value)).filter((v) => v !== undefined);
+    const values = series.flatMap((s) => this.#points.map((p) => this.#level(s, p))).filter((v) => v !== undefined);
     if (!width || !values.length) {
       this.#legend.replaceChildren();
       this.#plot.ariaLabel = absent;
@@ -83,7 +94,8 @@ export class Chart {
     }
 
     const steps = height > 180 ? 4 : 2;
-    const step = roundStep(Math.max(...values, whole ? steps : 1e-9), steps);
+    const round = roundStep(Math.max(...values, 1e-9), steps);
+    const step = whole ? Math.ceil(round) : round;
     const [from, to] = this.#range();
     /** @param {number} at */
     const x = (at) => LEFT + ((width - LEFT) * (at - from)) / (to - from);
@@ -91,6 +103,7 @@ export class Chart {
     const y = (value) => TOP + (height - TOP - BOTTOM) * (1 - value / (step * steps));
 
     const picture = svg('svg', { 'aria-hidden': 'true' });
+    for (const s of series.toReversed()) picture.append(this.#trace(s, x, y)); // the first on top
     for (let i = 0; i <= steps; i++) {
       const level = Math.round(y(i * step)) + 0.5;
       picture.append(
@@ -101,15 +114,14 @@ export class Chart {
     for (let at = Math.ceil(from / every) * every; x(at) < width - 20; at += every) {
       picture.append(svg('text', { x: x(at), y: height - 4, 'text-anchor': 'middle' }, clock(at)));
     }
-    for (const s of series.toReversed()) picture.append(this.#trace(s, x, y));
 
     const cursor = this.#cursor ?? to;
     const point = this.#points.reduce((a, b) => (Math.abs(b.at - cursor) < Math.abs(a.at - cursor) ? b : a));
     if (this.#cursor !== undefined) {
       picture.append(svg('line', { class: 'cursor', x1: x(point.at), x2: x(point.at), y1: TOP, y2: y(0) }));
       for (const s of series) {
-        const value = s.value(point);
-        if (value !== undefined) picture.append(svg('circle', { class: s.tone, cx: x(point.at), cy: y(value), r: 3.5 }));
+        const level = this.#level(s, point);
+        if (level && s.value(point)) picture.append(svg('circle', { class: s.tone, cx: x(point.at), cy: y(level), r: 3.5 }));
       }
     }
     this.#plot.replaceChildren(picture);
@@ -126,9 +138,9 @@ export class Chart {
     /** @type {[number, number][][]} */
     const runs = [[]];
     for (const point of this.#points) {
-      const value = series.value(point);
-      if (value === undefined) runs.push([]);
-      else runs.at(-1)?.push([x(point.at), y(value)]);
+      const level = this.#level(series, point);
+      if (level === undefined) runs.push([]);
+      else runs.at(-1)?.push([x(point.at), y(level)]);
     }
     const group = svg('g', { class: series.tone });
     for (const run of runs.filter((r) => r.length)) {

@@ -17,7 +17,7 @@ export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
 export function percent(part, total) {
   const share = total ? (100 * part) / total : 0;
   if (share > 0 && share < 0.1) return '<0.1%';
-  return share > 99 && share < 100 ? '>99%' : `${short.format(share)}%`;
+  return share > 99 && share < 100 ? '>99%' : `${share.toFixed(share > 0 && share < 10 ? 1 : 0)}%`;
 }
 
 /** @param {number} seconds */

@@ -22,7 +22,7 @@ const p99 = (p) => (timed ? p.response_p99 : p.decision_p99);
 
 const charts = [
   new Chart($('#chart-traffic'), {
-    format: count, axis: tick, whole: true, absent: 'Waiting for the first second',
+    format: count, axis: tick, whole: true, stacked: true, absent: 'Waiting for the first second',
     series: [
       { name: 'Admitted', tone: 'admitted', filled: true, value: (p) => p.admitted },
       { name: 'Refused', tone: 'refused', filled: true, value: (p) => p.refused },

@@ -92,7 +92,7 @@ func (p *page) measures(m *adminapi.Measures) {
 		p.line("Nothing is blocked, limited, exempted, shadowed or banned.")
 		return
 	}
-	p.row("ID", "ACTION", "UNTIL", "WHAT")
+	p.row("ID", "ACTION", "UNTIL", "WHAT", "NOTE")
 	for _, t := range m.Temporary {
 		p.row(t.ID, t.Action, t.Expires, describe(t), t.Note)
 	}

@@ -59,9 +59,11 @@ func (s *story) calm(ctx context.Context) {
 func (s *story) crawl(ctx context.Context) {
 	s.say("\n2. A crawler. %s adds %d requests a second, which is more than the API has to spare.", crawlerAddress, crawlerRate)
 	crawling, stop := context.WithCancel(ctx)
-	defer stop()
 	s.crowd.send(crawling, crawlerRate, crawlerVisit)
 	seen := s.watch(ctx, crawlerBeats)
+	stop()
+	sleep(ctx, 2*fastQuery) // for its last answers
+	seen = append(seen, s.crowd.take()...)
 	crawler, others := seen.crawler(), seen.users()
 	s.say("   Of the crawler's %s requests, %s were served, %s were over its limit and %s met a ban.", count(len(crawler)),
 		count(len(crawler.served())), count(crawler.refused(stint.CodeRateLimited)), count(crawler.refused(stint.CodeBanned)))

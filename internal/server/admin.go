@@ -74,5 +74,5 @@ func (n *node) timed(gate stint.Gate) stint.Gate {
 	if n.timer == nil {
 		return gate
 	}
-	return stint.Chain(gate, n.timer())
+	return stint.Chain(n.timer(), gate)
 }
