@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/stint/stint/bench/internal/compare"
@@ -34,8 +33,8 @@ function request() n = n + 1; return requests[n % 100000] end
 `
 
 var (
-	rounds  = flag.Int("rounds", 9, "how many times to measure each")
-	seconds = flag.Int("seconds", 1, "the length of one measurement")
+	rounds  = flag.Int("rounds", 5, "how many times to measure each")
+	seconds = flag.Int("seconds", 4, "the length of one measurement")
 	only    = flag.String("only", "", "run one part: proxied, refused or admin")
 )
 
@@ -64,48 +63,57 @@ type suite struct {
 	upstream, script string
 }
 
-// gateway starts one, and returns a function that saturates it for some seconds.
-func (s suite) gateway(limit, admin string) (saturate func(seconds int) load.Result, stop func() error) {
-	addr := testkit.FreeAddr(s.t)
-	process := load.Stint(s.t, addr, "--listen", addr, "--upstream", s.upstream, "--limit", limit, "--trusted-proxies", "127.0.0.1", "--admin", admin)
-	return func(seconds int) load.Result { return load.Wrk(s.t, "http://"+addr+"/", seconds, "-s", s.script) }, process.Stop
+// A run is one gateway's life under load.
+type run struct {
+	load.Result
+	cpu time.Duration
 }
 
-// cost takes the median of ratios between neighbours in time, which a drifting machine moves least.
+// saturate starts a gateway, and loads it for some seconds in the background.
+func (s suite) saturate(limit, admin string, seconds int) (wait func() run) {
+	addr := testkit.FreeAddr(s.t)
+	process := load.Stint(s.t, addr, "--listen", addr, "--upstream", s.upstream, "--limit", limit, "--trusted-proxies", "127.0.0.1", "--admin", admin)
+	done := make(chan load.Result)
+	go func() { done <- load.Wrk(s.t, "http://"+addr+"/", seconds, "-s", s.script) }()
+	return func() run {
+		result := <-done
+		compare.Must(process.Stop())
+		return run{result, process.Cmd.ProcessState.UserTime() + process.Cmd.ProcessState.SystemTime()}
+	}
+}
+
+func (r run) micros() float64 { return float64(r.cpu.Microseconds()) / float64(r.Requests) }
+
+// cost runs the two gateways at once on one core, and compares their CPU time for
+// each request. Taking turns would not do: a shared machine's speed wanders by
+// more than the difference.
 func (s suite) cost(work, limit string) {
-	plain, stopPlain := s.gateway(limit, "off")
-	observed, stopObserved := s.gateway(limit, testkit.FreeAddr(s.t))
-	var off, on, ratios []float64
+	var off, on, costs []float64
 	for range *rounds {
-		a, b := plain(*seconds), observed(*seconds)
+		waitOff, waitOn := s.saturate(limit, "off", *seconds), s.saturate(limit, testkit.FreeAddr(s.t), *seconds)
+		a, b := waitOff(), waitOn()
 		if refused := a.Refused + b.Refused; work == "proxied" && refused > 0 || work == "refused" && refused < a.Requests+b.Requests {
 			s.t.Fatalf("%d requests were refused, but all should be %s", refused, work)
 		}
-		off, on, ratios = append(off, a.PerSecond), append(on, b.PerSecond), append(ratios, b.PerSecond/a.PerSecond)
+		off, on, costs = append(off, a.micros()), append(on, b.micros()), append(costs, 100*(1-a.micros()/b.micros()))
 	}
-	compare.Must(stopPlain())
-	compare.Must(stopObserved())
-
-	table := compare.NewTable("gateway", work+" a second")
+	table := compare.NewTable("gateway", "CPU for each request, µs")
 	table.Row("--admin off", compare.Median(off))
 	table.Row("with metrics, heavy hitters and alerts", compare.Median(on))
-	table.Print("Observing: 100,000 callers " + work + ", the gateway on 1 core")
-	cost := 100 * (1 - compare.Median(ratios))
-	spread := fmt.Sprintf("%.1f%% (rounds from %.1f%% to %.1f%%)", cost, 100*(1-slices.Max(ratios)), 100*(1-slices.Min(ratios)))
-	compare.Target("cost of observing, "+work, spread, "at most 5%", cost <= 5)
+	table.Print("Observing: 100,000 callers, all " + work)
+	cost := compare.Median(costs)
+	spread := fmt.Sprintf("%.1f%% (rounds from %.1f%% to %.1f%%)", cost, slices.Min(costs), slices.Max(costs))
+	compare.Target("throughput lost to observing, all "+work, spread, "at most 5%", cost <= 5)
 }
 
 func (s suite) adminLatency() {
 	admin := testkit.FreeAddr(s.t)
-	saturate, stop := s.gateway("1000000/s", admin)
 	calls := []struct{ path, body string }{
 		{"/readyz", ""}, {"/metrics", ""}, {"/api/status", ""}, {"/api/top?window=hour", ""},
 		{"/api/usage", `{"key":"11.0.0.7"}`}, {"/api/temporary", `{"action":"block","match":{"ip":"203.0.113.9"},"for":"1s"}`},
 	}
 	const length = 8
-	var loading sync.WaitGroup
-	var result load.Result
-	loading.Go(func() { result = saturate(length) })
+	wait := s.saturate("1000000/s", admin, length)
 	time.Sleep(time.Second) // wrk builds its requests first
 
 	took := make([][]float64, len(calls))
@@ -115,8 +123,7 @@ func (s suite) adminLatency() {
 			time.Sleep(20 * time.Millisecond)
 		}
 	}
-	loading.Wait()
-	compare.Must(stop())
+	result := wait()
 
 	table, slowest := compare.NewTable("call", "calls", "median, ms", "slowest, ms"), 0.0
 	for i, call := range calls {

@@ -7,9 +7,8 @@ import (
 	"net/textproto"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-
 	"github.com/stint/stint/internal/adminapi"
+	"github.com/stint/stint/internal/yamlfile"
 )
 
 // A Selection is the flags that say which requests a temporary rule is for. A
@@ -49,9 +48,12 @@ func (s *Selection) Target() (target adminapi.Target, err error) {
 	case byFields:
 		target.Match, err = json.Marshal(match)
 	case byMatch:
-		if target.Match, err = yaml.YAMLToJSON([]byte(s.Match)); err != nil {
-			err = fmt.Errorf("--match: %s", yaml.FormatError(err, false, false))
+		node, err := yamlfile.Parse([]byte(s.Match))
+		if err != nil {
+			return target, fmt.Errorf("--match: %w", err)
 		}
+		target.Match, err = json.Marshal(node)
+		return target, err
 	default:
 		err = errors.New("say which requests: an address, or flags such as --header 'User-Agent: X*', --path or --user")
 	}

@@ -37,7 +37,7 @@ type lane[K comparable] struct {
 	_      [48]byte        // a cache line each
 }
 
-func (b *board[K]) add(key K) {
+func (b *board[K]) add(key K, weight int64) {
 	lane := b.lock()
 	if lane.sketch == nil {
 		lane.sketch = topk.New[K](sketchSize)
@@ -45,7 +45,7 @@ func (b *board[K]) add(key K) {
 	if b.keep != nil && lane.sketch.Count(key) == 0 {
 		key = b.keep(key)
 	}
-	lane.sketch.Add(key, 1)
+	lane.sketch.Add(key, weight)
 	lane.mu.Unlock()
 }
 

@@ -21,6 +21,8 @@ const (
 // A Tracker is an observer that ranks callers. It is safe for concurrent use.
 type Tracker struct {
 	showKeys bool
+	// They are sampled apart, so that a few refusals in much traffic are all counted.
+	requests, refusals, overs sampler
 
 	mu        sync.Mutex // for folding and reporting; never taken by a request
 	keys      board[ruleKey]
@@ -59,32 +61,42 @@ func New(showKeys bool) *Tracker {
 }
 
 // Observe is a [stint.Observer]. It allocates only for text that it has not
-// seen since the last fold.
+// seen since the last fold, and for a refused path with an ID in it.
 func (t *Tracker) Observe(e *stint.Event) {
 	if e.Kind != stint.EventDecision {
 		return
 	}
 	for i := range e.Results {
 		if r := &e.Results[i]; r.Effect != stint.Admitted {
-			t.keys.add(ruleKey{r.Rule, clip(r.Key), r.Effect, t.bare(e)})
+			if weight := t.overs.weight(); weight > 0 {
+				t.keys.add(ruleKey{r.Rule, clip(r.Key), r.Effect, t.bare(e)}, weight)
+			}
 		}
 	}
 	r := e.Request
 	if r == nil {
 		return
 	}
+	if weight := t.requests.weight(); weight > 0 {
+		t.addSender(r, weight)
+	}
+	if e.Code != "" && r.Path != "" {
+		if weight := t.refusals.weight(); weight > 0 {
+			t.routes.add(route{clip(r.Method), Route(r.Path)}, weight)
+		}
+	}
+}
+
+func (t *Tracker) addSender(r *stint.Request, weight int64) {
 	if r.Client.IsValid() {
-		t.addresses.add(prefix(r.Client, clientaddr.BitsV4, clientaddr.BitsV6))
-		t.subnets.add(prefix(r.Client, subnetV4, subnetV6))
+		t.addresses.add(prefix(r.Client, clientaddr.BitsV4, clientaddr.BitsV6), weight)
+		t.subnets.add(prefix(r.Client, subnetV4, subnetV6), weight)
 	}
 	var agent string
 	if lines := r.Header("User-Agent"); len(lines) > 0 {
 		agent = clip(lines[0])
 	}
-	t.agents.add(agent)
-	if e.Code != "" && r.Path != "" {
-		t.routes.add(route{clip(r.Method), Route(r.Path)})
-	}
+	t.agents.add(agent, weight)
 }
 
 // Key is the key of one of an event's results, as a report would show it.
@@ -103,6 +115,9 @@ func show(key string, bare bool) string {
 func (t *Tracker) Fold(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	for _, s := range [...]*sampler{&t.requests, &t.refusals, &t.overs} {
+		s.seen.Store(0)
+	}
 	t.keys.fold(now)
 	t.routes.fold(now)
 	t.addresses.fold(now)

@@ -1,6 +1,7 @@
 package hitters
 
 import (
+	"math"
 	"math/rand/v2"
 	"net/netip"
 	"runtime"
@@ -37,6 +38,11 @@ func heap() int {
 	return int(stats.HeapAlloc)
 }
 
+// near allows for sampling, which has no seed: each use leaves over six standard deviations.
+func near(got int64, want int, tolerance float64) bool {
+	return math.Abs(float64(got)/float64(want)-1) <= tolerance
+}
+
 func TestTopTenAmongAMillionCallers(t *testing.T) {
 	const callers = 1_000_000
 	truth := func(caller int) int { return 1000 - 50*caller } // each under 0.1% of the traffic
@@ -70,16 +76,37 @@ func TestTopTenAmongAMillionCallers(t *testing.T) {
 			t.Logf("the tracker holds %d bytes", used)
 		}
 		report := tracker.Report(window, 10)
-		if report.Addresses.Total != int64(len(stream)) {
+		if !near(report.Addresses.Total, len(stream), 0.02) {
 			t.Errorf("a total of %d, want %d", report.Addresses.Total, len(stream))
 		}
 		for caller := range 10 {
 			for key, list := range map[string]List{address(caller).String(): report.Addresses, strconv.Itoa(caller): report.Keys} {
 				i := slices.IndexFunc(list.Top, func(h Hitter) bool { return h.Key == key })
-				if i < 0 || list.Top[i].Count > int64(truth(caller)) || list.Top[i].Count < int64(truth(caller))*7/10 {
+				if i < 0 || !near(list.Top[i].Count, truth(caller), 0.7) {
 					t.Errorf("over %v, %s sent %d but the top ten are %v", span, key, truth(caller), list.Top)
 				}
 			}
+		}
+	}
+}
+
+func TestAFloodIsSampledFairlyAndHidesNoRefusal(t *testing.T) {
+	tracker := New(false)
+	const each = 40_000
+	for i := range each * sampleOneIn { // callers in a cycle that a fixed stride would fall in with
+		tracker.Observe(&stint.Event{Request: &stint.Request{Client: netip.AddrFrom4([4]byte{192, 0, 2, byte(i % sampleOneIn)})}})
+	}
+	for range 3 {
+		tracker.Observe(refusal(netip.Addr{}, "k", "/", ""))
+	}
+	tracker.Fold(start)
+	report := tracker.Report(Minute, 10)
+	if len(report.Addresses.Top) != sampleOneIn || report.Keys.Top[0].Count != 3 || report.Routes.Top[0].Count != 3 {
+		t.Errorf("got %+v", report)
+	}
+	for _, h := range report.Addresses.Top {
+		if !near(h.Count, each, 0.1) {
+			t.Errorf("%+v, want about %d", h, each)
 		}
 	}
 }
@@ -157,7 +184,7 @@ func TestNothingIsLostWhileFolding(t *testing.T) {
 		wg.Go(func() {
 			for i := range 1000 {
 				tracker.Observe(refusal(netip.MustParseAddr("192.0.2.1"), "k", "/", ""))
-				if i%250 == 0 {
+				if i%100 == 0 {
 					tracker.Fold(start)
 				}
 			}
@@ -174,5 +201,18 @@ func TestAKnownCallerAllocatesNothing(t *testing.T) {
 	tracker, e := New(false), refusal(netip.MustParseAddr("192.0.2.1"), "k", "/search", "curl/8")
 	if n := testing.AllocsPerRun(100, func() { tracker.Observe(e) }); n != 0 {
 		t.Errorf("%v allocations", n)
+	}
+}
+
+func BenchmarkObserveAFloodOfRefusals(b *testing.B) {
+	events := make([]*stint.Event, 20_000)
+	for i := range events {
+		client := netip.AddrFrom4([4]byte{10, byte(i >> 8), byte(i), 7})
+		events[i] = refusal(client, client.String(), "/products/"+strconv.Itoa(i), "Mozilla/5.0 (X11; Linux x86_64) Firefox/"+strconv.Itoa(i%200))
+	}
+	tracker := New(false)
+	b.ReportAllocs()
+	for i := 0; b.Loop(); i++ {
+		tracker.Observe(events[i%len(events)])
 	}
 }

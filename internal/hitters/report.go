@@ -36,7 +36,7 @@ type List struct {
 	Top   []Hitter `json:"top"`
 }
 
-// A Hitter is one caller or route. Its count is never above the true one.
+// A Hitter is one caller or route. Under heavy traffic its count is an estimate.
 type Hitter struct {
 	// Rule and Effect are set for a key.
 	Rule   string `json:"rule,omitempty"`
