@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -41,6 +42,17 @@ func enforce(t *compare.T, file string) middleware {
 	return stinthttp.Middleware(rules, stinthttp.Config{})
 }
 
+// withoutGate shows the middleware's own share: its gate repeats one decision.
+func withoutGate() middleware {
+	lim := stint.New(stint.Config{})
+	defer lim.Close()
+	d, err := lim.Allow(context.Background(), stint.TokenBucket("client", stint.PerHour(1_000_000), 0).For(""))
+	compare.Must(err)
+	ticket := stint.TicketFor(d)
+	gate := stint.GateFunc(func(context.Context, *stint.Request) (stint.Ticket, error) { return ticket, nil })
+	return stinthttp.Middleware(gate, stinthttp.Config{})
+}
+
 // A shape is a way to write many rules, each with a request that only it matches.
 type shape struct {
 	name, match, url string // # stands for the rule's number
@@ -73,9 +85,11 @@ func againstHTTPRate(t *compare.T) {
 	url := func(int) string { return "/api/items/42" }
 	ours := load.NewSender(enforce(t, threeRules), url)
 	theirs := load.NewSender(httprate.Limit(1_000_000, time.Hour, httprate.WithKeyFuncs(httprate.KeyByIP)), url)
-	nanos := compare.Interleave(rounds, ours.Timer(round), theirs.Timer(round))
+	idle := load.NewSender(withoutGate(), url)
+	nanos := compare.Interleave(rounds, ours.Timer(round), theirs.Timer(round), idle.Timer(round))
 	table := compare.NewTable("middleware", "ns a request", "allocations")
 	table.Row("Stint, three matching rules", nanos[0], ours.Allocations())
+	table.Row("of which the middleware, over a gate that does nothing", nanos[2], idle.Allocations())
 	table.Row("go-chi/httprate, one limit", nanos[1], theirs.Allocations())
 	table.Print("A policy: admitted requests from 1,000 addresses, 1 core")
 	ratio := nanos[0] / nanos[1]
