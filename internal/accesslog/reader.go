@@ -35,6 +35,7 @@ type reader struct {
 	summary Summary
 
 	line      int
+	searched  int  // bytes of the next line that hold no line end, so that a long one is searched once
 	tooLong   bool // the line being scanned is over MaxLine
 	preamble  int
 	firstLine string
@@ -61,19 +62,21 @@ func newReader(name string, raw io.Reader, custom *template) (*reader, error) {
 // split yields all the whole lines that are at hand, so that they share one
 // allocation. It drops a line that is too long as it goes by.
 func (r *reader) split(data []byte, atEOF bool) (advance int, lines []byte, err error) {
-	end := bytes.LastIndexByte(data, '\n') + 1
-	if end == 0 && len(data) > 0 {
-		end = bytes.LastIndexByte(data[:len(data)-1], '\r') + 1 // a last one may be half of a CRLF
+	fresh := data[r.searched:]
+	end := bytes.LastIndexByte(fresh, '\n') + 1
+	if end == 0 && len(fresh) > 0 {
+		end = bytes.LastIndexByte(fresh[:len(fresh)-1], '\r') + 1 // a last one may be half of a CRLF
 	}
 	switch {
 	case end > 0:
-		advance, lines = end, data[:end]
+		advance, lines = r.searched+end, data[:r.searched+end]
 	case atEOF && len(data) > 0:
 		advance, lines = len(data), data
 	case len(data) > MaxLine+1:
 		advance, r.tooLong = len(data)-1, true // the byte that stays makes sure that the line ends
 		r.noteFirstLine(string(data[:4*shownWidth]))
 	}
+	r.searched = max(len(data)-advance-1, 0)
 	if r.summary.Requests == 0 {
 		if r.preamble += advance; r.preamble > maxPreamble {
 			return 0, nil, errNoRequest
