@@ -212,8 +212,8 @@ func (d discard) Header() http.Header          { return d.header }
 func (discard) Write(data []byte) (int, error) { return len(data), nil }
 func (discard) WriteHeader(int)                {}
 
-func perClientRequest() func() {
-	h := stinthttp.PerClient(stint.PerHour(1e9))(silent)
+func repeatable(middleware func(http.Handler) http.Handler) func() {
+	h := middleware(silent)
 	w, r := discard{http.Header{}}, httptest.NewRequest(http.MethodGet, "/", nil)
 	return func() {
 		clear(w.header)
@@ -222,13 +222,26 @@ func perClientRequest() func() {
 }
 
 func TestPerClientAllocations(t *testing.T) {
-	if n := testing.AllocsPerRun(1000, perClientRequest()); n > 3 {
+	if n := testing.AllocsPerRun(1000, repeatable(stinthttp.PerClient(stint.PerHour(1e9)))); n > 3 {
 		t.Errorf("%v allocations, want at most 3", n)
 	}
 }
 
 func BenchmarkPerClient(b *testing.B) {
-	request := perClientRequest()
+	request := repeatable(stinthttp.PerClient(stint.PerHour(1e9)))
+	b.ReportAllocs()
+	for b.Loop() {
+		request()
+	}
+}
+
+// BenchmarkMiddleware is the adapter's own cost: the gate's answer is ready.
+func BenchmarkMiddleware(b *testing.B) {
+	d, err := stopped().Allow(b.Context(), stint.TokenBucket("b", stint.PerMinute(100), 0).For("k"))
+	if err != nil {
+		b.Fatal(err)
+	}
+	request := repeatable(giving(stint.TicketFor(d)))
 	b.ReportAllocs()
 	for b.Loop() {
 		request()

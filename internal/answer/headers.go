@@ -99,10 +99,12 @@ func printable(text string) string {
 	return string(out)
 }
 
-// seconds rounds up.
-func seconds(d time.Duration) int64 {
-	whole := int64(d / time.Second)
-	if d%time.Second > 0 {
+func seconds(d time.Duration) int64 { return RoundUp(d, time.Second) }
+
+// RoundUp is d in whole units.
+func RoundUp(d, unit time.Duration) int64 {
+	whole := int64(d / unit)
+	if d%unit > 0 {
 		whole++
 	}
 	return whole

@@ -35,12 +35,12 @@ type Handler struct {
 	// Log is nil for the default logger.
 	Log *slog.Logger
 
-	reporter
+	Reporter
 }
 
-// reporter keeps what a handler logs within bounds.
-type reporter struct {
-	hint     clientaddr.Hint
+// A Reporter keeps what a handler logs within bounds.
+type Reporter struct {
+	Hint     clientaddr.Hint
 	failures logsample.Sampler
 }
 
@@ -66,11 +66,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var err error
 	x.ticket, err = h.Gate.Admit(r.Context(), &x.request.Request)
 	if h.TrustSetting != "" && !x.request.Proxied {
-		h.hint.Check(h.Log, x.request.Peer, r.Header[clientaddr.Header], h.TrustSetting)
+		h.Hint.Check(h.Log, x.request.Peer, r.Header[clientaddr.Header], h.TrustSetting)
 	}
 	switch {
 	case err != nil:
-		h.fail(h.Log, w, r, err)
+		h.Fail(h.Log, w, r, err)
 	case !x.ticket.Allowed:
 		h.refuse(x)
 	default:
@@ -97,8 +97,8 @@ func (h *Handler) refuse(x *Exchange) {
 	h.Refuse(x.writer.w, &x.inner, t)
 }
 
-// fail answers a request that could not be decided. A nil log is the default logger.
-func (p *reporter) fail(log *slog.Logger, w http.ResponseWriter, r *http.Request, err error) {
+// Fail answers a request that could not be decided. A nil log is the default logger.
+func (p *Reporter) Fail(log *slog.Logger, w http.ResponseWriter, r *http.Request, err error) {
 	switch {
 	case errors.Is(r.Context().Err(), context.Canceled):
 		w.WriteHeader(StatusCallerLeft)

@@ -17,14 +17,14 @@ type PerClient struct {
 	Next    http.Handler
 	Trusted clientaddr.Ranges
 
-	reporter
+	Reporter
 }
 
 func (p *PerClient) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	d, err := p.Limiter.Allow(r.Context(), p.Limit.For(p.key(r)))
 	switch {
 	case err != nil:
-		p.fail(nil, w, r, err)
+		p.Fail(nil, w, r, err)
 	case !d.Allowed:
 		t := stint.TicketFor(d)
 		answer.Refuse(w, &t)
@@ -43,7 +43,7 @@ func (p *PerClient) key(r *http.Request) string {
 	}
 	client, proxied := p.Trusted.Resolve(clientaddr.Peer(r.RemoteAddr), lines)
 	if !proxied {
-		p.hint.Check(nil, client, lines, "the arguments of stinthttp.PerClient")
+		p.Hint.Check(nil, client, lines, "the arguments of stinthttp.PerClient")
 	}
 	return clientaddr.Key(client)
 }
