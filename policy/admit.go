@@ -14,9 +14,14 @@ import (
 // that match it, or else one rule by name.
 type Call struct {
 	Request *stint.Request
+	// Facet says that the calls so marked describe one request, as Envoy's
+	// descriptors do. A rule then charges each key once, for the first facet
+	// that reaches it, and passes over one that lacks an attribute it counts by
+	// if another has it.
+	Facet bool
 
-	// Rule is asked when Request is nil. Values has a value for each part of
-	// its by, and Plan picks among its plans.
+	// Rule is the only rule to ask. When Request is nil, Values has a value for
+	// each part of its by, and Plan picks among its plans.
 	Rule   string
 	Values []string
 	Plan   string
@@ -68,6 +73,7 @@ type admission struct {
 	changes *changes
 	view    view
 	lone    [1]Call
+	calls   []Call
 
 	ops   []stint.Op
 	met   []met // one for each op
@@ -112,6 +118,7 @@ func (a *admission) release() {
 	a.ops, a.met, a.stopped, a.spent = a.ops[:0], a.met[:0], a.stopped[:0], 0
 	a.exempt, a.waits, a.watches, a.estimated = false, false, false, nil
 	a.policy, a.doc, a.changes, a.meter, a.lone[0].Request = nil, nil, nil, nil, nil
+	a.calls = nil
 	a.view.reset(nil)
 	admissions.Put(a)
 }

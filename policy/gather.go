@@ -14,8 +14,14 @@ import (
 // gather turns the calls into ops. A call that is refused before any limit is
 // asked gets its result here, and makes no ops.
 func (a *admission) gather(ctx context.Context, calls []Call) error {
+	a.calls = calls
 	for i := range calls {
 		c, from := &calls[i], len(a.ops)
+		if c.Request != nil && c.Rule != "" {
+			if _, err := a.doc.rule(c.Rule); err != nil {
+				return err
+			}
+		}
 		c.Result = stint.Ticket{Decision: stint.Decision{Allowed: true}}
 		if c.Request != nil {
 			a.gatherRequest(ctx, c)
@@ -106,12 +112,13 @@ func (a *admission) gatherNamed(c *Call) error {
 // meet applies a rule that matches the request.
 func (a *admission) meet(c *Call, r *rule) {
 	v := &a.view
-	if r.plans[v.Identity.Plan].unlimited && len(r.overrides) == 0 && len(a.changes.keyed) == 0 {
+	if a.passesOver(c, r) {
 		return
 	}
-	a.keys = r.keys(a.keys, v)
-	if v.unclear != nil {
-		a.refuseUnclear(c, r, v.unclear)
+	if a.keys = r.keys(a.keys, v); v.unclear != nil {
+		if !r.plans[v.Identity.Plan].unlimited {
+			a.refuseUnclear(c, r, v.unclear)
+		}
 		return
 	}
 	for _, key := range a.keys {
@@ -137,7 +144,7 @@ func (a *admission) refuseUnclear(c *Call, r *rule, why *bodyfield.Unclear) {
 // claim adds the op for one key of a rule, unless something settles the matter first.
 func (a *admission) claim(c *Call, r *rule, key, plan string) {
 	over, slot := a.changes.overOf(r), r.cost.kind == costSlot
-	if a.decidedFor(c, r, key, over) || slot && c.Mode == stint.Force {
+	if a.decidedFor(c, r, key, over) || slot && c.Mode == stint.Force || a.repeats(c, r, key) {
 		return
 	}
 	given := r.allowanceOf(key, plan)
