@@ -45,7 +45,7 @@ func rivals() []rival {
 	compare.Must(err)
 	return []rival{
 		{"stinthttp.PerClient", stinthttp.PerClient(stint.PerHour(perHour))},
-		{"go-chi/httprate", httprate.LimitBy(perHour, time.Hour, httprate.KeyByIP)},
+		{"go-chi/httprate", httprate.LimitBy(perHour, time.Hour, httprate.KeyByIP)}, //nolint:staticcheck // the others count by the peer too
 		{"throttled", (&throttled.HTTPRateLimiterCtx{RateLimiter: gcra, VaryBy: &throttled.VaryBy{RemoteAddr: true}}).RateLimit},
 		{"ulule/limiter", stdlib.NewMiddleware(limiter.New(memory.NewStore(), limiter.Rate{Limit: perHour, Period: time.Hour})).Handler},
 		{"sethvargo/go-limiter", bucket.Handle},
