@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/goccy/go-yaml"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/policy"
@@ -68,11 +68,7 @@ func newJudges(t *testing.T) judges {
 
 func (j judges) decode(text string) (value any) {
 	j.t.Helper()
-	data, err := yaml.YAMLToJSON([]byte(text))
-	if err == nil {
-		err = json.Unmarshal(data, &value)
-	}
-	if err != nil {
+	if err := yaml.Unmarshal([]byte(text), &value); err != nil {
 		j.t.Fatal(err)
 	}
 	return value
@@ -87,7 +83,7 @@ func (j judges) parse(text string) error {
 }
 
 func (j judges) judge(document any) (byParser, bySchema error) {
-	text, _ := json.Marshal(document) // it came from JSON
+	text, _ := json.Marshal(document) // it holds only plain values
 	return j.parse(string(text)), j.schema.Validate(document)
 }
 
@@ -246,15 +242,11 @@ func TestStarterAndExamplesPassBoth(t *testing.T) {
 		policies[name] = string(text)
 	}
 	for name, text := range policies {
-		var value any
-		if err := yaml.UnmarshalWithOptions([]byte(text), &value, yaml.AllowDuplicateMapKey()); err != nil {
-			t.Fatal(err)
-		}
 		p, err := policy.Config{Offline: true}.Parse(name, []byte(text), j.limiter)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := j.schema.Validate(value); err != nil || len(p.Warnings()) > 0 {
+		if err := j.schema.Validate(j.decode(text)); err != nil || len(p.Warnings()) > 0 {
 			t.Errorf("%s: schema: %v; warnings: %v", name, err, p.Warnings())
 		}
 		_ = p.Close()
