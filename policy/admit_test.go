@@ -248,6 +248,20 @@ rules:
 	}
 }
 
+func TestABlockedCallKeepsTheOthersFromSpending(t *testing.T) {
+	b := load(t, "block: {attr: {tenant: bad}}\nrules: {name: r, by: 'attr:tenant', rate: 10/h}")
+	calls := []policy.Call{
+		{Rule: "r", Values: []string{"good"}},
+		{Rule: "r", Values: []string{"good"}, Mode: stint.Force, Cost: 5, HasCost: true},
+		{Request: &stint.Request{Fields: attrs{"tenant": "bad"}}},
+	}
+	ticket, err := b.Decide(t.Context(), calls)
+	must(t, err)
+	equal(t, ticket.Code, stint.CodeBlocked)
+	equal(t, calls[0].Result.Allowed, true)
+	b.remaining(10, "r", "good")
+}
+
 func TestPriorities(t *testing.T) {
 	b := load(t, `
 identity: {headers: {from: 10.0.3.1, user: X-User}}

@@ -129,6 +129,14 @@ func TestEachMistakeInAFileHasOneMessage(t *testing.T) {
 	}
 }
 
+func TestAMistypedSecretIsNotEchoed(t *testing.T) {
+	for _, jwt := range []string{"{secret: a,hunter2}", "{secret:hunter2}", "{secret: *hunter2}"} {
+		if got := mistakes(t, "rules: []\nidentity: {jwt: "+jwt+"}"); strings.Contains(got.Error(), "hunter2") {
+			t.Error(got)
+		}
+	}
+}
+
 const cleanFile = `exempt: [{path: [/healthz]}]
 rules:
   - {name: a, match: [{method: [POST]}], by: [ip], rate: 1000/min, burst: 2000, count: {status: [401]}, algorithm: token-bucket}

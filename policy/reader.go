@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -31,10 +32,18 @@ func (rd *reader) entries(n *node, what, example string) []yamlfile.Field {
 	return slices.DeleteFunc(slices.Clone(n.Fields), func(f yamlfile.Field) bool {
 		empty := f.Value.Kind == yamlfile.Null && !slices.Contains(mayBeEmpty, f.Key.Text)
 		if empty {
-			rd.fail(f.Key, "%.40q has no value; give it one after a colon and a space, or remove it. Inside { }, text with a comma needs quotes", f.Key.Text)
+			rd.fail(f.Key, "%s has no value; give it one after a colon and a space, or remove it. Inside { }, text with a comma needs quotes", fieldName(f, what))
 		}
 		return empty
 	})
+}
+
+// fieldName quotes a name that has no value, except where a slip can make one of a secret.
+func fieldName(f yamlfile.Field, what string) string {
+	if what == "jwt" {
+		return "this field"
+	}
+	return fmt.Sprintf("%.40q", f.Key.Text)
 }
 
 // mayBeEmpty are the sections whose every entry people comment out.

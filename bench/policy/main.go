@@ -84,7 +84,7 @@ func main() {
 func againstHTTPRate(t *compare.T) {
 	url := func(int) string { return "/api/items/42" }
 	ours := load.NewSender(enforce(t, threeRules), url)
-	theirs := load.NewSender(httprate.Limit(1_000_000, time.Hour, httprate.WithKeyFuncs(httprate.KeyByIP)), url)
+	theirs := load.NewSender(httprate.LimitBy(1_000_000, time.Hour, httprate.KeyByIP), url) //nolint:staticcheck // the policy counts by the peer too
 	idle := load.NewSender(withoutGate(), url)
 	nanos := compare.Interleave(rounds, ours.Timer(round), theirs.Timer(round), idle.Timer(round))
 	table := compare.NewTable("middleware", "ns a request", "allocations")

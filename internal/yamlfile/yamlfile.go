@@ -110,6 +110,9 @@ func syntaxError(err error, text string) error {
 	}
 	at, problem := known.Mark, known.Message
 	advice := "check the indentation, and quote text that has any of : { } [ ] , # * in it"
+	if strings.Contains(problem, "unknown anchor") { // its name may be an unquoted secret
+		problem = "an alias with no anchor before it"
+	}
 	if from := known.ContextMark.Line; from > 0 && from != at.Line {
 		problem += fmt.Sprintf(", in what starts on line %d", from)
 	}
