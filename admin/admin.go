@@ -68,6 +68,7 @@ type Handler struct {
 	timed     atomic.Bool
 	history   history
 	sample    sample
+	bans      banList
 	alerts    *alerts
 
 	stop func()
@@ -96,7 +97,7 @@ func New(lim *stint.Limiter, config Config) (*Handler, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { every(ctx, time.Second, h.tick) })
-	running.Go(func() { every(ctx, shareInterval, func(now time.Time) { h.share(ctx, now) }) })
+	running.Go(func() { every(ctx, shareInterval, h.share) })
 	h.stop = sync.OnceFunc(func() {
 		unobserve()
 		cancel()
@@ -124,21 +125,21 @@ func (h *Handler) observe(e *stint.Event) {
 	}
 }
 
-func (h *Handler) tick(now time.Time) {
+func (h *Handler) tick(ctx context.Context, now time.Time) {
 	counts := h.tally.Counts()
 	point := h.history.add(now, &counts, h.responses.Read(), h.overload())
 	h.sample.flush(h.log)
-	h.alerts.board.Update(now, h.troubles(now, &counts, point))
+	h.alerts.board.Update(now, h.troubles(ctx, now, &counts, point))
 }
 
 // every leaves a whole interval after each call, where a ticker would follow a late call with an early one.
-func every(ctx context.Context, interval time.Duration, f func(now time.Time)) {
+func every(ctx context.Context, interval time.Duration, f func(context.Context, time.Time)) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(interval):
-			f(time.Now())
+			f(ctx, time.Now())
 		}
 	}
 }

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -37,7 +38,7 @@ const (
 	defaultRefusals = 1000
 	// maxBanAlerts is how many bans are told one by one. More make one alert between them.
 	maxBanAlerts = 10
-	// banCheckInterval spaces out the search for lifted bans, which reads all of them.
+	// banCheckInterval spaces out the search for lifted bans, which may ask the store.
 	banCheckInterval = 5 * time.Second
 )
 
@@ -91,8 +92,8 @@ func (a *alerts) noteBan(e *stint.Event) {
 }
 
 // troubles lists all that is wrong now.
-func (h *Handler) troubles(now time.Time, counts *tally.Counts, point adminapi.Point) []alert.Trouble {
-	troubles := h.banTroubles(now)
+func (h *Handler) troubles(ctx context.Context, now time.Time, counts *tally.Counts, point adminapi.Point) []alert.Trouble {
+	troubles := h.banTroubles(ctx, now)
 	if store := tally.ReadStore(h.store); store.Down {
 		troubles = append(troubles, alert.Trouble{
 			Name: "store_down", Settle: 5 * time.Second,
@@ -130,13 +131,13 @@ func (h *Handler) troubles(now time.Time, counts *tally.Counts, point adminapi.P
 }
 
 // banTroubles lists the bans that this node imposed, so a fleet tells of each once.
-func (h *Handler) banTroubles(now time.Time) (troubles []alert.Trouble) {
+func (h *Handler) banTroubles(ctx context.Context, now time.Time) (troubles []alert.Trouble) {
 	a := h.alerts
 	a.bans = slices.DeleteFunc(a.bans, func(b policy.Ban) bool { return !now.Before(b.Expires) })
 	if len(a.bans) > 0 && h.config.Policy != nil && now.Sub(a.bansChecked) >= banCheckInterval {
-		live := h.config.Policy.Bans()
 		a.bans = slices.DeleteFunc(a.bans, func(b policy.Ban) bool {
-			return !slices.ContainsFunc(live, func(l policy.Ban) bool { return l.Rule == b.Rule && l.Key == b.Key })
+			usage, err := h.config.Policy.Usage(ctx, b.Rule, b.Key, "")
+			return errors.Is(err, policy.ErrNotFound) || err == nil && !usage[0].Banned && !usage[0].Unlimited
 		})
 		a.bansChecked = now
 	}

@@ -21,7 +21,7 @@ func (h *Handler) measures(r *http.Request) (any, error) {
 		for _, t := range p.Temporaries() {
 			reply.Temporary = append(reply.Temporary, temporary(t))
 		}
-		bans := p.Bans()
+		bans := h.bans.get(p)
 		reply.BanCount = len(bans)
 		for _, b := range bans[:min(int(n), len(bans))] {
 			reply.Bans = append(reply.Bans, ban(b))
@@ -63,6 +63,7 @@ func (h *Handler) lift(r *http.Request, l adminapi.Lift) (any, error) {
 		lifted.Temporary = append(lifted.Temporary, temporary(t))
 		return lifted, nil
 	}
+	defer h.bans.forget()
 	for _, b := range h.findBans(r.Context(), l.What) {
 		if err := p.Lift(r.Context(), b.ID); err != nil {
 			return nil, err
@@ -123,6 +124,7 @@ func (h *Handler) adjust(r *http.Request, q adminapi.KeyQuery, action string, ch
 	if err != nil {
 		return nil, err
 	}
+	defer h.bans.forget() // a reset lifts the key's ban
 	for _, u := range before.Usage {
 		if err := change(u.Rule); err != nil {
 			return nil, err

@@ -13,7 +13,7 @@ const form = /** @type {HTMLFormElement} */ ($('form', dialog));
 const actions = {
   block: { verb: 'Block', done: 'Blocked', tone: 'refused', effect: 'These requests will be refused with a 403.' },
   limit: { verb: 'Limit', done: 'Limited', tone: 'accent', effect: 'These requests will meet this limit as well as the policy.' },
-  exempt: { verb: 'Exempt', done: 'Exempted', tone: 'accent', effect: 'These requests will pass the limits uncounted.' },
+  exempt: { verb: 'Exempt', done: 'Exempted', tone: 'accent', effect: 'These requests will not be counted or limited.' },
   shadow: { verb: 'Shadow', done: 'Shadowed', tone: 'accent', effect: 'The rule will count and report, but refuse nobody.' },
 };
 
@@ -39,7 +39,8 @@ function update() {
   $('#impose-actions').hidden = $('#impose-match').hidden = Boolean(proposed);
   field('#impose [name="value"]').required = !proposed;
   $('#impose-rate').hidden = action() !== 'limit';
-  $('#impose-effect').textContent = forgeable ? `${effect} Any caller can send this user agent.` : effect;
+  $('#impose-effect').textContent = action() === 'exempt' && target().key ? 'This rule will not count or limit this key. Other rules still will.'
+    : `${effect}${forgeable ? ' Any caller can send this user agent.' : ''}`;
   Object.assign($('#impose-confirm'), { textContent: verb, className: `primary ${tone}` });
 }
 

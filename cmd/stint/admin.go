@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -54,9 +55,10 @@ func adminFlags(flags *pflag.FlagSet, config *server.AdminConfig) (finish func()
 	flags.StringVar(&config.Node, "node", "", "this server's `name` in alerts and on the dashboard (default the host's)")
 	flags.StringVar(&config.Alerts.Webhook, "alert-webhook", "", "send alerts to this `URL`")
 	flags.StringVar(&config.Alerts.Format, "alert-format", "", "the webhook's `format`: json, slack, dingtalk or feishu (default by its host)")
-	flags.IntVar(&config.Alerts.Refusals, "alert-refusals", 1000, "alert when a rule refuses this `many` requests in a minute; never if negative")
+	flags.IntVar(&config.Alerts.Refusals, "alert-refusals", 1000, "alert when a rule refuses this `many` requests in a minute; never if 0")
 	return func() {
 		config.Fallback = !flags.Changed("admin")
+		config.Alerts.Refusals = cmp.Or(config.Alerts.Refusals, -1) // to the library, 0 is the default
 		config.Token = strings.TrimSpace(os.Getenv(adminapi.TokenVariable))
 		config.Alerts.Secret = strings.TrimSpace(os.Getenv("STINT_ALERT_SECRET"))
 	}

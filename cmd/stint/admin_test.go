@@ -207,3 +207,18 @@ func TestDemoTellsWhatItMeasuresAndEnds(t *testing.T) {
 		t.Errorf("it left %v", left)
 	}
 }
+
+func TestDemoStopsCleanlyAtAnInterrupt(t *testing.T) {
+	o := newOperator(t)
+	cmd := exec.Command(testkit.Binary(t), "demo", "--admin", o.admin, "--duration", "1h")
+	cmd.Env = []string{"TMPDIR=" + o.home}
+	demo := testkit.Start(t, cmd, o.admin)
+	testkit.Eventually(t, "traffic", func() bool {
+		_, metrics := o.open("/metrics")
+		return strings.Contains(metrics, `rule="visitors"`)
+	})
+	err := demo.Stop()
+	if left, _ := os.ReadDir(o.home); err != nil || len(left) > 0 || strings.Contains(demo.Output(), "were served") {
+		t.Errorf("it ended with %v and left %v:\n%s", err, left, demo.Output())
+	}
+}

@@ -14,8 +14,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
+	"regexp"
 	"time"
 
 	"github.com/stint/stint/internal/adminapi"
@@ -23,7 +22,7 @@ import (
 )
 
 //go:embed policy.yaml
-var policyFile string
+var policyFile []byte
 
 // Config holds the flags of "stint demo".
 type Config struct {
@@ -38,7 +37,7 @@ func Run(ctx context.Context, config Config) error {
 	if config.Duration < 8*time.Second || config.Duration > time.Hour {
 		return fmt.Errorf("--duration %v is out of range; use 8s to 1h", config.Duration)
 	}
-	s := &story{out: config.Out, beat: config.Duration / beats, shop: newShop()}
+	s := &story{out: config.Out, interrupted: ctx.Done(), beat: config.Duration / beats, shop: newShop()}
 
 	dir, err := os.MkdirTemp("", "stint-demo-")
 	if err != nil {
@@ -46,7 +45,8 @@ func Run(ctx context.Context, config Config) error {
 	}
 	defer os.RemoveAll(dir)
 	file := filepath.Join(dir, "demo.yaml")
-	if err := os.WriteFile(file, []byte(strings.Replace(policyFile, "STRIKES", strconv.Itoa(strikes(s.beat)), 1)), 0o600); err != nil {
+	rules := regexp.MustCompile(`after: \d+`).ReplaceAll(policyFile, fmt.Append(nil, "after: ", strikes(s.beat)))
+	if err := os.WriteFile(file, rules, 0o600); err != nil {
 		return err
 	}
 
@@ -93,9 +93,6 @@ func (s *story) play(ctx context.Context, addrs map[string]net.Addr, token strin
 	s.say("    http://%s/#token=%s\n", addrs["admin"], token)
 	s.say("The traffic lasts %.0f seconds. Ctrl-C stops it sooner.", (beats * s.beat).Seconds())
 	s.tell(ctx)
-	if ctx.Err() != nil {
-		return nil
-	}
 	s.say("\nThat is all the traffic. To protect a service of your own:\n")
 	s.say("    stint serve --upstream http://127.0.0.1:3000 --limit 100/min")
 	if stay {

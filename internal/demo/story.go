@@ -29,6 +29,8 @@ type story struct {
 	crowd *crowd
 	admin *adminapi.Client
 	start time.Time
+
+	interrupted <-chan struct{}
 }
 
 // strikes is how many refusals get the crawler banned: about halfway through its act.
@@ -107,6 +109,13 @@ func (s *story) watch(ctx context.Context, n int) (all visits) {
 	return all
 }
 
-func (s *story) say(format string, args ...any) { fmt.Fprintf(s.out, format+"\n", args...) }
+// say is silent after an interrupt, when a summary would be of half an act.
+func (s *story) say(format string, args ...any) {
+	select {
+	case <-s.interrupted:
+	default:
+		fmt.Fprintf(s.out, format+"\n", args...)
+	}
+}
 
 func count(n int) string { return quantity.Commas(int64(n)) }

@@ -130,10 +130,10 @@ func (t *Tally) Counts() Counts {
 // could not take them, and those refused for any other reason.
 func (c *Counts) Split() (admitted, refused, shed uint64) {
 	for i, code := range Codes {
-		switch {
-		case code == "":
+		switch code {
+		case "":
 			admitted += c.Requests[i]
-		case code == stint.CodeOverloaded || code == stint.CodeBreakerOpen:
+		case stint.CodeOverloaded, stint.CodeBreakerOpen:
 			shed += c.Requests[i]
 		default:
 			refused += c.Requests[i]
