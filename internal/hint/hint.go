@@ -1,0 +1,130 @@
+// Package hint reads what a server's response says about when to call again.
+package hint
+
+import (
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// longest is where a wait saturates.
+const longest = 366 * 24 * time.Hour
+
+// RetryAfter is the wait that a response asks for, or 0 if it asks for none
+// that can be read.
+func RetryAfter(h http.Header, now time.Time) time.Duration {
+	if ms, err := strconv.ParseFloat(h.Get("Retry-After-Ms"), 64); err == nil && ms > 0 {
+		return seconds(ms / 1000)
+	}
+	return wait(h, h.Get("Retry-After"), now)
+}
+
+// Exhausted reports whether any of a response's rate limits has nothing left.
+// If so it gives the longest wait for one to reset, and that one's size if known.
+func Exhausted(h http.Header, now time.Time) (reset time.Duration, limit int64, ok bool) {
+	note := func(text, size string) {
+		if d := wait(h, text, now); d >= reset {
+			reset, ok = d, true
+			limit, _ = strconv.ParseInt(size, 10, 64) // 0 if it is not known
+		}
+	}
+	// Vendors differ in all but this: where one header has "remaining" in its
+	// name, its siblings have "reset" and "limit".
+	for name, lines := range h {
+		before, after, found := strings.Cut(name, "Remaining")
+		if !found || len(lines) == 0 || !isZero(lines[0]) || !strings.Contains(strings.ReplaceAll(strings.ToLower(name), "-", ""), "ratelimit") {
+			continue
+		}
+		text := h.Get(before + "Reset-After" + after) // needs no clock, so it is the better
+		if text == "" {
+			text = h.Get(before + "Reset" + after)
+		}
+		note(text, h.Get(before+"Limit"+after))
+	}
+	for _, line := range h.Values("RateLimit") {
+		for _, item := range ietfItems(line) {
+			if isZero(item.remaining) {
+				note(item.reset, "")
+			}
+		}
+	}
+	return reset, limit, ok
+}
+
+func isZero(text string) bool {
+	n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	return err == nil && n <= 0
+}
+
+type ietfItem struct{ remaining, reset string }
+
+// ietfItems reads a line such as `"day";r=0;t=30, "minute";a=5;w=10`. Drafts
+// call the remainder r or a, and the reset t or w.
+func ietfItems(line string) (items []ietfItem) {
+	var bare strings.Builder // without the quoted names, which may hold anything
+	for line != "" {
+		before, _, quoted := strings.Cut(line, `"`)
+		bare.WriteString(before)
+		name, err := strconv.QuotedPrefix(line[len(before):])
+		if !quoted || err != nil {
+			break
+		}
+		line = line[len(before)+len(name):]
+	}
+	for text := range strings.SplitSeq(bare.String(), ",") {
+		var item ietfItem
+		for parameter := range strings.SplitSeq(text, ";") {
+			switch name, value, _ := strings.Cut(strings.TrimSpace(parameter), "="); name {
+			case "r", "a":
+				item.remaining = value
+			case "t", "w":
+				item.reset = value
+			}
+		}
+		items = append(items, item)
+	}
+	return items
+}
+
+// wait reads a time in any of the forms that servers use: seconds from now, Unix
+// seconds or milliseconds, a Go duration, an HTTP date or RFC 3339. A moment is
+// measured against the response's Date, as the two clocks may differ.
+func wait(h http.Header, text string, now time.Time) time.Duration {
+	const (
+		unixSeconds = 1e9 // as a delay this would be 31 years
+		unixMillis  = 1e12
+	)
+	if text = strings.TrimSpace(text); text == "" {
+		return 0
+	}
+	if date, err := http.ParseTime(h.Get("Date")); err == nil {
+		now = date
+	}
+	if n, err := strconv.ParseFloat(text, 64); err == nil {
+		if n >= unixMillis {
+			n /= 1000
+		}
+		if n >= unixSeconds {
+			n -= float64(now.UnixMicro()) / 1e6
+		}
+		return seconds(n)
+	}
+	if d, err := time.ParseDuration(text); err == nil {
+		return seconds(d.Seconds())
+	}
+	moment, err := http.ParseTime(text)
+	if err != nil {
+		if moment, err = time.Parse(time.RFC3339, text); err != nil {
+			return 0
+		}
+	}
+	return seconds(moment.Sub(now).Seconds())
+}
+
+func seconds(n float64) time.Duration {
+	if !(n > 0) { // NaN too
+		return 0
+	}
+	return time.Duration(min(n, longest.Seconds()) * float64(time.Second)).Round(time.Microsecond)
+}

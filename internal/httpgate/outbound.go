@@ -1,0 +1,80 @@
+package httpgate
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+
+	"github.com/stint/stint"
+)
+
+// EndWithBody takes over the ticket of an outbound request. It shows the ticket
+// the response, and ends it when the body is read out or closed, or ctx is done.
+func EndWithBody(ctx context.Context, ticket *stint.Ticket, response *http.Response) {
+	if ticket.Hold == nil {
+		return
+	}
+	b := &ticketBody{ReadCloser: response.Body, ticket: *ticket, status: response.StatusCode}
+	ticket.Hold = nil
+	if w := b.ticket.Watcher(); w != nil {
+		w.Respond(stint.Response{Status: b.status, Stream: isStream(b.status, response.Header), Header: response.Header})
+	}
+	if response.Body == nil || response.Body == http.NoBody {
+		b.end()
+		return
+	}
+	response.Body = b
+	if conn, upgraded := b.ReadCloser.(io.Writer); upgraded { // it outlives the request's context
+		b.stop = func() bool { return false }
+		response.Body = struct {
+			io.ReadCloser
+			io.Writer
+		}{b, conn}
+	} else {
+		b.stop = context.AfterFunc(ctx, b.end)
+	}
+}
+
+// FailedOutcome is the end of an outbound request that got no response.
+func FailedOutcome(ctx context.Context, sent bool) stint.Outcome {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return stint.Outcome{Unreached: !sent}
+	}
+	return stint.Outcome{Status: http.StatusBadGateway, Unreached: !sent}
+}
+
+type ticketBody struct {
+	io.ReadCloser
+	status int
+	stop   func() bool
+
+	mu     sync.Mutex // Close may come during a Read
+	ticket stint.Ticket
+}
+
+func (b *ticketBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.mu.Lock()
+	if w := b.ticket.Watcher(); w != nil && n > 0 {
+		w.Relay(p[:n])
+	}
+	b.mu.Unlock()
+	if err != nil {
+		b.end()
+	}
+	return n, err
+}
+
+func (b *ticketBody) Close() error {
+	defer b.end()
+	b.stop()
+	return b.ReadCloser.Close()
+}
+
+func (b *ticketBody) end() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.ticket.End(stint.Outcome{Status: b.status})
+}

@@ -1,0 +1,131 @@
+package stinthttp
+
+import (
+	"bytes"
+	"cmp"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/internal/hint"
+	"github.com/stint/stint/internal/httpgate"
+	"github.com/stint/stint/retry"
+)
+
+// A Transport is a polite [http.RoundTripper]. The zero value works. Share one
+// between all callers of a service, and do not change or copy it after use.
+//
+// It retries a 429, a 503 and a broken connection with backoff, where that is
+// safe, and never sooner than Retry-After. When it may not try again it returns
+// the last response. A 429 pauses every request with the same key, and so does,
+// more gently, a response whose rate limit headers say that nothing is left.
+//
+// A request that the gate or a pause stops fails with a [*retry.RefusedError].
+type Transport struct {
+	// Base sends each attempt. The default is [http.DefaultTransport].
+	Base http.RoundTripper
+	// Gate admits each attempt, and holds it until its body is read or closed.
+	Gate stint.Gate
+	// Retry sets the backoff and the budget, and where pauses are shared.
+	Retry retry.Config
+	// Key groups the requests that one 429 pauses. The default is the host and
+	// the credential. Only its hash is stored.
+	Key func(*http.Request) string
+
+	once    sync.Once
+	retrier *retry.Retrier
+}
+
+// maxKeptBody is the most of a failed response that is read to keep its
+// connection, and to return it should no retry be let through.
+const maxKeptBody = 64 << 10
+
+// RoundTrip implements [http.RoundTripper].
+func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	t.once.Do(func() { t.retrier = retry.New(t.Gate, t.Retry) })
+	key := t.Key
+	if key == nil {
+		key = hostAndCredential
+	}
+	ctx, call := r.Context(), t.retrier.Begin(key(r))
+	var kept *http.Response
+	for body := r.Body; ; {
+		response, sent, err := t.attempt(call, r, body)
+		if !sent && kept != nil && ctx.Err() == nil {
+			return kept, nil
+		}
+		failure, failed := judge(r, response, err)
+		if err == nil && !failure.Throttled {
+			if reset, limit, ok := hint.Exhausted(response.Header, time.Now()); ok {
+				call.Exhausted(ctx, reset, limit)
+			}
+		}
+		if !sent || !failed || !call.Failed(ctx, failure) {
+			return response, err
+		}
+		if r.GetBody != nil {
+			var lost error
+			if body, lost = r.GetBody(); lost != nil {
+				return response, err
+			}
+		}
+		kept = keep(response)
+	}
+}
+
+// CloseIdleConnections closes those of the base transport.
+func (t *Transport) CloseIdleConnections() { (&http.Client{Transport: t.Base}).CloseIdleConnections() }
+
+// attempt sends r once, unless the call is not admitted. It closes body.
+func (t *Transport) attempt(call *retry.Call, original *http.Request, body io.ReadCloser) (response *http.Response, sent bool, err error) {
+	ctx := original.Context()
+	r := original.WithContext(ctx) // a gate may change the copy's body and headers
+	r.Body, r.Host = body, cmp.Or(r.Host, r.URL.Host)
+	request := new(httpgate.Request)
+	request.Read(r, nil)
+	request.Method = cmp.Or(r.Method, http.MethodGet)
+	ticket, err := call.Admit(ctx, &request.Request)
+	if err != nil {
+		if body != nil {
+			_ = body.Close()
+		}
+		return nil, false, err
+	}
+	defer func() { ticket.End(httpgate.FailedOutcome(ctx, !neverSent(err))) }() // unless the body has taken it over
+	base := t.Base
+	if base == nil {
+		base = http.DefaultTransport
+	}
+	if response, err = base.RoundTrip(r); err == nil {
+		httpgate.EndWithBody(ctx, &ticket, response)
+	}
+	return response, true, err
+}
+
+// keep lets go of a response's connection. It returns the response with its
+// body in memory, or nil if that is too long or too slow to arrive.
+func keep(response *http.Response) *http.Response {
+	if response == nil || response.Body == nil {
+		return response
+	}
+	body := response.Body
+	defer body.Close()
+	defer time.AfterFunc(time.Second, func() { _ = body.Close() }).Stop()
+	data, err := io.ReadAll(io.LimitReader(body, maxKeptBody+1))
+	if err != nil || len(data) > maxKeptBody {
+		return nil
+	}
+	response.Body = io.NopCloser(bytes.NewReader(data))
+	return response
+}
+
+func hostAndCredential(r *http.Request) string {
+	parts := []string{strings.ToLower(r.URL.Host)}
+	for _, name := range [...]string{"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key"} {
+		parts = append(parts, r.Header.Get(name))
+	}
+	return strings.Join(parts, "\n")
+}
