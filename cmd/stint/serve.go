@@ -29,7 +29,8 @@ func serveCommand() *cobra.Command {
 Each flag is also a variable: --state-dir is STINT_STATE_DIR. The flag wins.
 The policy is read again when its file changes, and on SIGHUP.`,
 		Example: `  stint serve --upstream http://127.0.0.1:3000 --limit 100/min
-  stint serve --upstream http://127.0.0.1:3000 --config stint.yaml --store redis://127.0.0.1:6379`,
+  stint serve --upstream http://127.0.0.1:3000 --config stint.yaml --store redis://127.0.0.1:6379
+  stint serve --decide 8081 --rls 8082 --config stint.yaml`,
 		Args:    cobra.NoArgs,
 		PreRunE: flagsFromEnv,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -58,6 +59,13 @@ The policy is read again when its file changes, and on SIGHUP.`,
 	flags.DurationVar(&config.UpstreamTimeout, "upstream-timeout", 10*time.Minute, "how long the upstream may take to begin an answer")
 	flags.StringVar(&config.TLSCert, "tls-cert", "", "serve the gateway over TLS, with this PEM certificate `file`")
 	flags.StringVar(&config.TLSKey, "tls-key", "", "the certificate's PEM key `file`")
+	flags.StringVar(&config.Decide.Address, "decide", "", "answer proxies and services over HTTP at this `address`; a bare port is on loopback")
+	flags.StringVar(&config.Decide.Token, "decide-token", "", "a `secret` that callers of --decide must send as Stint-Token; best set as STINT_DECIDE_TOKEN")
+	flags.BoolVar(&config.Decide.APIOnly, "decide-api-only", false, "turn /check off, so that rules may need a request's body or its end")
+	flags.StringVar(&config.RLS.Address, "rls", "", "serve Envoy's rate limit protocol at this `address`; a bare port is on loopback")
+	flags.StringVar(&config.RLS.Cert, "rls-cert", "", "serve --rls over TLS, with this PEM certificate `file`")
+	flags.StringVar(&config.RLS.Key, "rls-key", "", "that certificate's PEM key `file`")
+	flags.StringVar(&config.RLS.ClientCA, "rls-client-ca", "", "admit to --rls only clients with a certificate from an authority in this PEM `file`")
 	flags.StringVar(&config.Store, "store", "", "share limits between servers through the Redis at this `URL`")
 	flags.StringVar(&config.Namespace, "namespace", "", "a `name` that keeps this service's keys apart in a shared Redis")
 	flags.StringVar(&config.StateDir, "state-dir", server.DefaultStateDir(), "the `folder` where usage and bans are saved, with no --store")

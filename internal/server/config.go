@@ -6,6 +6,8 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"github.com/stint/stint/internal/adminapi"
 )
 
 // Config holds the flags of "stint serve". Its errors name them.
@@ -21,6 +23,9 @@ type Config struct {
 	RewriteHost     bool
 	UpstreamTimeout time.Duration // 0 is for ever
 	TLSCert, TLSKey string
+
+	Decide DecideConfig
+	RLS    RLSConfig
 
 	// Store is the URL of a Redis. With none, usage is in memory.
 	Store     string
@@ -67,8 +72,14 @@ func (c *Config) doors() ([]*door, error) {
 	if c.Upstream != "" {
 		doors = append(doors, &door{name: "gateway", flag: "--listen", addr: c.Listen, open: openGateway})
 	}
+	if c.Decide.Address != "" {
+		doors = append(doors, &door{name: "decide", flag: "--decide", addr: adminapi.Address(c.Decide.Address), open: openDecide})
+	}
+	if c.RLS.Address != "" {
+		doors = append(doors, &door{name: "rls", flag: "--rls", addr: adminapi.Address(c.RLS.Address), open: openRLS})
+	}
 	if len(doors) == 0 {
-		return nil, errors.New("there is nothing to serve; name the service to protect, as in --upstream http://127.0.0.1:3000")
+		return nil, errors.New("there is nothing to serve; name the service to protect, as in --upstream http://127.0.0.1:3000, or answer a proxy with --decide or --rls")
 	}
 	return append(doors, c.Admin.doors()...), nil
 }

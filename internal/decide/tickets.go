@@ -1,0 +1,81 @@
+package decide
+
+import (
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/stint/stint"
+)
+
+// What callers may hold open on one server.
+const (
+	maxTickets = 100_000
+	defaultTTL = 5 * time.Minute
+	maxTTL     = time.Hour
+)
+
+// tickets are the requests that callers have yet to end. One that expires ends
+// with no outcome: its slots are freed, and what it reserved stays spent.
+type tickets struct {
+	most int
+
+	mu   sync.Mutex
+	open map[string]held
+	// ending counts tickets until their holds have ended, so that none outlives close.
+	ending sync.WaitGroup
+}
+
+type held struct {
+	hold   stint.Hold
+	expiry *time.Timer
+}
+
+func newTickets(most int) *tickets { return &tickets{most: most, open: map[string]held{}} }
+
+// keep takes over a hold, and returns a name for it that nobody can guess.
+func (s *tickets) keep(hold stint.Hold, ttl time.Duration) (string, error) {
+	id := rand.Text()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.open) >= s.most {
+		return "", &mistake{http.StatusServiceUnavailable, "TOO_MANY_TICKETS",
+			fmt.Sprintf("%d tickets are open, so nothing was spent; send each to /v1/end when its request is over", s.most)}
+	}
+	s.ending.Add(1)
+	s.open[id] = held{hold, time.AfterFunc(ttl, func() { s.end(id, stint.Outcome{}) })}
+	return id, nil
+}
+
+// end reports whether the ticket was open.
+func (s *tickets) end(id string, outcome stint.Outcome) bool {
+	s.mu.Lock()
+	h, ok := s.open[id]
+	delete(s.open, id)
+	s.mu.Unlock()
+	if ok {
+		defer s.ending.Done()
+		h.expiry.Stop()
+		h.hold.End(outcome)
+	}
+	return ok
+}
+
+// close ends tickets side by side, as each may wait for a shared store.
+func (s *tickets) close() {
+	s.mu.Lock()
+	ids := slices.Collect(maps.Keys(s.open))
+	s.mu.Unlock()
+	for some := range slices.Chunk(ids, len(ids)/256+1) {
+		go func() {
+			for _, id := range some {
+				s.end(id, stint.Outcome{})
+			}
+		}()
+	}
+	s.ending.Wait()
+}

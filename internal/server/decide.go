@@ -1,0 +1,40 @@
+package server
+
+import (
+	"context"
+	"net"
+	"strings"
+
+	"github.com/stint/stint/internal/clientaddr"
+	"github.com/stint/stint/internal/decide"
+)
+
+// DecideConfig holds the flags for the HTTP decision service.
+type DecideConfig struct {
+	// Address is empty for none. A bare port is on loopback.
+	Address string
+	Token   string
+	// APIOnly turns /check off.
+	APIOnly bool
+}
+
+func openDecide(_ context.Context, n *node) (service, error) {
+	config := n.config.Decide
+	token := strings.TrimSpace(config.Token) // a secret from a file often ends in a newline
+	handler, err := decide.New(decide.Config{Policy: n.policy, Token: token, APIOnly: config.APIOnly, Trusted: n.trusted, Log: n.log})
+	if err != nil {
+		return nil, err
+	}
+	n.onClose(handler.Close)
+	if token == "" {
+		n.warnIfExposed("--decide", config.Address, "set STINT_DECIDE_TOKEN")
+	}
+	return n.httpService(handler, nil), nil
+}
+
+// warnIfExposed is for a door that believes whoever calls it.
+func (n *node) warnIfExposed(flag, addr, remedy string) {
+	if host, _, err := net.SplitHostPort(addr); err == nil && host != "localhost" && !clientaddr.Parse(host).IsLoopback() {
+		n.log.Warn("whoever can reach "+flag+" can spend and refund any key's allowance; keep it on a private network, or "+remedy, "address", addr)
+	}
+}
