@@ -1,0 +1,93 @@
+package stintgrpc
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/stint/stint"
+)
+
+// A call is one RPC's way through a gate.
+type call struct {
+	request stint.Request
+	ticket  stint.Ticket
+	lookUp  func(key string) []string // in the metadata
+	outer   *call                     // of an interceptor further out
+	cost    atomic.Pointer[int64]
+
+	bodyWanted bool
+}
+
+var errBodyWanted = errors.New("stintgrpc: a rule reads the request's body, which gRPC does not show; count by metadata, with header:NAME")
+
+func newCall(method string, lookUp func(string) []string) *call {
+	c := &call{lookUp: lookUp}
+	c.request = stint.Request{Method: http.MethodPost, Path: method, Fields: c}
+	return c
+}
+
+func (c *call) Header(name string) []string { return c.lookUp(strings.ToLower(name)) }
+
+func (c *call) Attr(string) (string, bool) { return "", false }
+
+func (c *call) Body(int) ([]byte, bool) {
+	c.bodyWanted = true
+	return nil, true
+}
+
+// admit leaves nothing to end if it fails.
+func (c *call) admit(ctx context.Context, gate stint.Gate) (err error) {
+	if c.ticket, err = gate.Admit(ctx, &c.request); err == nil && c.bodyWanted {
+		c.ticket.End(stint.Outcome{Withdrawn: true, Unreached: true})
+		return errBodyWanted
+	}
+	return err
+}
+
+// respond is called as a stream opens, so that its length is not taken for load.
+func (c *call) respond(status int, stream bool) {
+	if watcher := c.ticket.Watcher(); watcher != nil {
+		watcher.Respond(stint.Response{Status: status, Stream: stream})
+	}
+}
+
+func (c *call) end(status int, responded bool) {
+	if !responded && c.ticket.Allowed {
+		c.respond(status, false)
+	}
+	outcome := stint.Outcome{Status: status, Unreached: !c.ticket.Allowed}
+	if cost := c.cost.Load(); cost != nil {
+		outcome.Cost, outcome.HasCost = *cost, true
+	}
+	c.ticket.End(outcome)
+}
+
+type callKey struct{}
+
+func callOf(ctx context.Context) *call {
+	c, _ := ctx.Value(callKey{}).(*call)
+	return c
+}
+
+// Degraded names the rules that the call of ctx is over but that let it in, so
+// that the handler can answer with less. It is usually empty.
+func Degraded(ctx context.Context) (rules []string) {
+	for c := callOf(ctx); c != nil; c = c.outer {
+		rules = slices.Concat(c.ticket.Degraded, rules)
+	}
+	return rules
+}
+
+// ReportCost states what the call of ctx really cost, for a gate that reserved
+// an estimate. The last report before the handler returns counts. It is safe
+// from any goroutine, and does nothing outside a server's interceptor.
+func ReportCost(ctx context.Context, cost int64) {
+	cost = max(cost, 0)
+	for c := callOf(ctx); c != nil; c = c.outer {
+		c.cost.Store(&cost)
+	}
+}
