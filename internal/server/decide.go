@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"net"
 	"strings"
 
@@ -21,6 +22,9 @@ type DecideConfig struct {
 func openDecide(_ context.Context, n *node) (service, error) {
 	config := n.config.Decide
 	token := strings.TrimSpace(config.Token) // a secret from a file often ends in a newline
+	if token == "" && config.Token != "" {
+		return nil, errors.New("--decide-token is blank; give a secret, or leave it out")
+	}
 	handler, err := decide.New(decide.Config{Policy: n.policy, Token: token, APIOnly: config.APIOnly, Trusted: n.trusted, Log: n.log})
 	if err != nil {
 		return nil, err

@@ -1,0 +1,213 @@
+package stintgrpc_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/internal/policytest"
+	"github.com/stint/stint/stintgrpc"
+)
+
+// service runs check for a unary call. A stream sends one message and stays open for a minute.
+type service struct {
+	grpc_health_v1.UnimplementedHealthServer
+	check func(context.Context) error
+}
+
+func (s service) Check(ctx context.Context, _ *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
+	if s.check == nil {
+		return nil, nil
+	}
+	return nil, s.check(ctx)
+}
+
+func (s service) Watch(_ *grpc_health_v1.HealthCheckRequest, stream grpc_health_v1.Health_WatchServer) error {
+	err := stream.Send(nil)
+	select {
+	case <-stream.Context().Done():
+	case <-time.After(time.Minute):
+	}
+	return err
+}
+
+var open = stint.Chain()
+
+func connect(t *testing.T, gate stint.Gate, s service, options ...grpc.DialOption) grpc_health_v1.HealthClient {
+	config := stintgrpc.Config{Logger: slog.New(slog.DiscardHandler)}
+	server := grpc.NewServer(grpc.WaitForHandlers(true),
+		grpc.UnaryInterceptor(stintgrpc.UnaryServerInterceptor(gate, config)), grpc.StreamInterceptor(stintgrpc.StreamServerInterceptor(gate, config)))
+	grpc_health_v1.RegisterHealthServer(server, s)
+	l := bufconn.Listen(1 << 16)
+	go func() { _ = server.Serve(l) }() // a failure shows in the calls
+	conn, err := grpc.NewClient("passthrough:///test", append(options, grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return l.DialContext(ctx) }))...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		conn.Close()
+		server.Stop()
+	})
+	return grpc_health_v1.NewHealthClient(conn)
+}
+
+func limiter(t *testing.T) *stint.Limiter {
+	lim := stint.New(stint.Config{})
+	t.Cleanup(func() { lim.Close() })
+	return lim
+}
+
+func expect(t *testing.T, client grpc_health_v1.HealthClient, want codes.Code, pairs ...string) (trailer metadata.MD) {
+	t.Helper()
+	if _, err := client.Check(metadata.AppendToOutgoingContext(t.Context(), pairs...), nil, grpc.Trailer(&trailer)); status.Code(err) != want {
+		t.Errorf("got %v, want %v", err, want)
+	}
+	return trailer
+}
+
+func TestARefusalCarriesBothHints(t *testing.T) {
+	for _, c := range []struct {
+		ticket   stint.Ticket
+		code     codes.Code
+		wait     time.Duration
+		pushback string
+	}{
+		{stint.Ticket{Code: stint.CodeRateLimited, Decision: stint.Decision{RetryAfter: 1500100 * time.Microsecond}}, codes.ResourceExhausted, 1501 * time.Millisecond, "1501"},
+		{stint.Ticket{Code: stint.CodeOverloaded, Decision: stint.Decision{RetryAfter: time.Second}}, codes.Unavailable, time.Second, "1000"},
+		{stint.Ticket{Code: stint.CodeCostTooHigh, Decision: stint.Decision{RetryAfter: stint.Never}}, codes.ResourceExhausted, stint.Never, "-1"},
+		{stint.Ticket{Code: stint.CodeBlocked}, codes.PermissionDenied, stint.Never, "-1"},
+	} {
+		client := connect(t, stint.GateFunc(func(context.Context, *stint.Request) (stint.Ticket, error) { return c.ticket, nil }), service{})
+		var trailer metadata.MD
+		_, unaryErr := client.Check(t.Context(), nil, grpc.Trailer(&trailer))
+		stream, _ := client.Watch(t.Context(), nil)
+		_, streamErr := stream.Recv()
+		for i, err := range []error{unaryErr, streamErr} {
+			trailer := []metadata.MD{trailer, stream.Trailer()}[i]
+			fromStatus, inStatus := stintgrpc.RetryAfter(err, nil)
+			fromTrailer, _ := stintgrpc.RetryAfter(nil, trailer)
+			if status.Code(err) != c.code || fromTrailer != c.wait || inStatus != (c.wait != stint.Never) || inStatus && fromStatus != c.wait ||
+				!slices.Equal(trailer["grpc-retry-pushback-ms"], []string{c.pushback}) {
+				t.Errorf("%s: got %v, %v, %v", c.ticket.Code, err, fromStatus, trailer)
+			}
+		}
+	}
+}
+
+func TestGRPCsOwnRetriesWaitAsLongAsTheyAreTold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := connect(t, limiter(t).Allowing(stint.TokenBucket("b", stint.Per(1, 7*time.Second), 1).For("k")), service{},
+			grpc.WithDefaultServiceConfig(`{"methodConfig": [{"name": [{}], "retryPolicy": {"maxAttempts": 2,
+				"initialBackoff": "0.01s", "maxBackoff": "0.01s", "backoffMultiplier": 1, "retryableStatusCodes": ["RESOURCE_EXHAUSTED"]}}]}`))
+		start := time.Now()
+		expect(t, client, codes.OK)
+		if trailer := expect(t, client, codes.OK); time.Since(start) != 7*time.Second || !slices.Equal(trailer["x-ratelimit-remaining"], []string{"0"}) {
+			t.Errorf("after %v: %v", time.Since(start), trailer)
+		}
+	})
+}
+
+func TestAStreamHoldsItsSlotUntilItEnds(t *testing.T) {
+	for _, side := range []string{"server", "client"} {
+		synctest.Test(t, func(t *testing.T) {
+			serverGate, clientGate := limiter(t).Allowing(stint.Concurrency("slots", 1).For("k")), open
+			if side == "client" {
+				serverGate, clientGate = clientGate, serverGate
+			}
+			client := connect(t, serverGate, service{},
+				grpc.WithUnaryInterceptor(stintgrpc.UnaryClientInterceptor(clientGate)), grpc.WithStreamInterceptor(stintgrpc.StreamClientInterceptor(clientGate)))
+			for _, cancels := range []bool{true, false} {
+				ctx, cancel := context.WithCancel(t.Context())
+				stream, err := client.Watch(ctx, nil)
+				if err == nil {
+					_, err = stream.Recv()
+				}
+				if err != nil {
+					t.Fatal(side, err)
+				}
+				expect(t, client, codes.ResourceExhausted)
+				if cancels {
+					cancel()
+				} else if _, err := stream.Recv(); !errors.Is(err, io.EOF) {
+					t.Error(side, err)
+				}
+				synctest.Wait()
+				expect(t, client, codes.OK)
+				cancel()
+			}
+		})
+	}
+}
+
+func TestAPolicySeesMetadataStatusAndCost(t *testing.T) {
+	rules := policytest.Load(t, `
+rules:
+  - {name: logins, match: {path: /grpc.health.v1.Health/*, header: {X-Kind: login}}, by: ip, rate: 1/h, count: {status: 401}}
+  - {name: tokens, match: {header: {X-Kind: job}}, by: ip, rate: 100/h, cost: {reserve: 1}}
+  - {name: heavy, match: {header: {X-Kind: job}}, by: ip, rate: 1/h, over: degrade}
+  - {name: body, match: {header: {X-Kind: body}}, by: "json:email", rate: 1/h}`)
+	var fails error
+	var degraded []string
+	client := connect(t, rules, service{check: func(ctx context.Context) error {
+		stintgrpc.ReportCost(ctx, 60)
+		degraded = stintgrpc.Degraded(ctx)
+		return fails
+	}})
+	expect(t, client, codes.OK, "x-kind", "job")
+	if trailer := expect(t, client, codes.OK, "x-kind", "job"); !slices.Equal(degraded, []string{"heavy"}) || trailer["x-ratelimit-remaining"][0] != "39" {
+		t.Errorf("degraded by %v, with %v", degraded, trailer)
+	}
+	expect(t, client, codes.ResourceExhausted, "x-kind", "job")
+	expect(t, client, codes.Internal, "x-kind", "body")
+
+	expect(t, client, codes.OK, "x-kind", "login")
+	fails = status.Error(codes.Unauthenticated, "wrong password")
+	expect(t, client, codes.Unauthenticated, "x-kind", "login")
+	expect(t, client, codes.ResourceExhausted, "x-kind", "login", "x-forwarded-for", "203.0.113.1")
+}
+
+func TestAPanicFreesTheSlot(t *testing.T) {
+	intercept := stintgrpc.UnaryServerInterceptor(limiter(t).Allowing(stint.Concurrency("slots", 1).For("k")), stintgrpc.Config{})
+	for range 2 {
+		func() {
+			defer func() {
+				if recover() == nil {
+					t.Error("the handler was not reached")
+				}
+			}()
+			_, _ = intercept(t.Context(), nil, &grpc.UnaryServerInfo{}, func(context.Context, any) (any, error) { panic("in the handler") })
+		}()
+	}
+}
+
+func TestAClientIsPacedWithinItsDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := limiter(t).Waiting(stint.LeakyBucket("pace", stint.PerSecond(2), 10).For("k"))
+		client, start := connect(t, open, service{}, grpc.WithUnaryInterceptor(stintgrpc.UnaryClientInterceptor(gate))), time.Now()
+		for range 5 {
+			expect(t, client, codes.OK)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		_, err := client.Check(ctx, nil)
+		if wait, _ := stintgrpc.RetryAfter(err, nil); wait != 500*time.Millisecond || time.Since(start) != 2*time.Second {
+			t.Errorf("after %v: %v", time.Since(start), err)
+		}
+	})
+}
