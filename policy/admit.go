@@ -52,7 +52,8 @@ func (p *Policy) Admit(ctx context.Context, r *stint.Request) (stint.Ticket, err
 
 // Decide answers several calls as one decision: if any is refused, none spends.
 // End the ticket as for [Policy.Admit], to settle costs and free slots. The
-// breaker and the shedder are asked only about a lone request to enforce.
+// breaker and the shedder are asked about the first call, if that is a request
+// to enforce.
 func (p *Policy) Decide(ctx context.Context, calls []Call) (stint.Ticket, error) {
 	for i := range calls {
 		switch c := &calls[i]; {
@@ -250,7 +251,7 @@ func (r *rule) sign(t *stint.Ticket) {
 
 // guard asks the breaker and the shedder about a request that the rules admit.
 func (a *admission) guard(ctx context.Context, calls []Call, t *stint.Ticket) (err error) {
-	if a.doc.guard == nil || !t.Allowed || a.exempt || len(calls) != 1 || calls[0].Request == nil || calls[0].Mode != stint.Enforce {
+	if a.doc.guard == nil || !t.Allowed || a.exempt || len(calls) == 0 || calls[0].Request == nil || calls[0].Mode != stint.Enforce {
 		return nil
 	}
 	if a.inner, err = a.doc.guard.Admit(ctx, calls[0].Request); err == nil && !a.inner.Allowed {
