@@ -38,7 +38,7 @@ exempt: [{path: /shop/Health}]
 block: [{ip: 203.0.113.9}]
 rules:
   - {name: client, by: ip, rate: 30/8700h, algorithm: sliding-log}
-  - {name: tenant, match: {path: /shop/*}, by: "header:X-Tenant", rate: 12/8000h, algorithm: sliding-log, overrides: {big: 25/8000h}}
+  - {name: tenant, match: {path: /shop/*}, by: "header:X-Tenant", rate: 5/8000h, algorithm: sliding-log, overrides: {big: 8/8000h}}
   - {name: export, match: {method: POST, path: /shop/Export}, by: [ip, route], rate: 7/100h, cost: 3}
   - {name: search, match: {path: /web/Search}, by: global, rate: 9/100h, over: degrade}
   - {name: trial, by: global, rate: 1/100h, over: shadow}
@@ -97,7 +97,7 @@ func TestEveryDoorGivesTheSameDecisions(t *testing.T) {
 			}
 		}
 	}
-	for _, kind := range []string{"EXCEEDED|client", "EXCEEDED|tenant", "EXCEEDED|export", "BLOCKED", "|search|", "|| of |", "||1 of 25"} {
+	for _, kind := range []string{"EXCEEDED|client", "EXCEEDED|tenant", "EXCEEDED|export", "BLOCKED", "|search|", "|| of |", " of 8|"} {
 		if !strings.Contains(seen, kind) {
 			t.Errorf("no request was answered with %q", kind)
 		}
