@@ -8,6 +8,7 @@ import (
 	"github.com/stint/stint/internal/adminapi"
 	"github.com/stint/stint/internal/quantity"
 	"github.com/stint/stint/internal/record"
+	"github.com/stint/stint/internal/tally"
 	"github.com/stint/stint/policy"
 )
 
@@ -101,6 +102,7 @@ func (h *Handler) lookUp(ctx context.Context, q adminapi.KeyQuery) (reply admina
 			Capacity: u.Capacity, Remaining: u.Remaining, ResetAfter: u.ResetAfter.Seconds(),
 		})
 	}
+	reply.Fallback = tally.ReadStore(h.store).Down
 	return reply, err
 }
 

@@ -34,6 +34,12 @@ func TestAnyNodeShowsAndChangesTheFleet(t *testing.T) {
 	if status := call[adminapi.Status](a, "status", ""); !status.Store.Down || send(a, "", "/stint/readyz", "").Code != http.StatusOK {
 		t.Errorf("with Redis down: %+v", status.Store)
 	}
+	if !call[adminapi.Usages](a, "usage", `{"key":"192.0.2.1"}`).Fallback {
+		t.Error("a look-up does not say that Redis is down")
+	}
+	call[adminapi.Temporary](a, "temporary", `{"action":"block","match":{"ip":"192.0.2.1"},"for":"1h"}`)
+	a.expect(http.StatusForbidden, ann, "/")
 	redis.Restart()
+	testkit.Eventually(t, "a block from the outage to spread", func() bool { return b.visit(1, ann, "/") == http.StatusForbidden })
 	testkit.Eventually(t, "its resolution", func() bool { return strings.Contains(a.log.String(), `"alert resolved" alert=store_down`) })
 }

@@ -17,8 +17,9 @@ async function lookUp(query) {
   /** @type {import('./types.js').Usage[]} */
   let usage = [];
   try {
-    ({ usage } = await call('POST', 'usage', query));
-    $('.error', form).textContent = '';
+    const reply = await call('POST', 'usage', query);
+    ({ usage } = reply);
+    $('.error', form).textContent = reply.fallback ? "The store is down, so these figures are only this node's share." : '';
   } catch (error) {
     $('.error', form).textContent = reason(error);
   }

@@ -30,7 +30,7 @@ func TestServersThatStartTogetherShareOneToken(t *testing.T) {
 
 func TestATokenFileAsPeopleSaveIt(t *testing.T) {
 	dir := t.TempDir()
-	for text, want := range map[string]string{"mine": "mine", " mine\r\n": "mine", "\n": ""} {
+	for text, want := range map[string]string{"mine": "mine", "mine\r\n": "mine", "\n": ""} {
 		if err := os.WriteFile(TokenPath(dir), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}

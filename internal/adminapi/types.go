@@ -166,6 +166,8 @@ type KeyQuery struct {
 // Usages answers a [KeyQuery].
 type Usages struct {
 	Usage []Usage `json:"usage"`
+	// Fallback says that the store is down, so the figures are one node's share.
+	Fallback bool `json:"fallback"`
 }
 
 // Usage is what a key has left under one rule.

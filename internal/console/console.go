@@ -53,7 +53,7 @@ func (c *Console) Key(ctx context.Context, action string, query adminapi.KeyQuer
 	if err := c.Client.Post(ctx, action, query, &reply); err != nil {
 		return err
 	}
-	return c.print(reply, func(p *page) { p.usage(reply.Usage) })
+	return c.print(reply, func(p *page) { p.usage(&reply) })
 }
 
 // Impose adds a temporary rule, and prints how to lift it.

@@ -70,9 +70,12 @@ func (p *page) policy(policy *adminapi.Policy) {
 	}
 }
 
-func (p *page) usage(usage []adminapi.Usage) {
+func (p *page) usage(reply *adminapi.Usages) {
+	if reply.Fallback {
+		p.line("! The store is down, so these figures are only this node's share.")
+	}
 	p.row("RULE", "KEY", "LIMIT", "LEFT", "WHOLE IN")
-	for _, u := range usage {
+	for _, u := range reply.Usage {
 		left, whole := spell(u.Remaining)+" of "+spell(u.Capacity), "-"
 		if u.Unlimited {
 			left = "unlimited"
