@@ -2,8 +2,10 @@ package stintgrpc
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -12,33 +14,47 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/stint/stint"
+	"github.com/stint/stint/retry"
 )
 
-// UnaryClientInterceptor sends only the calls that gate admits, so that a client
-// can be paced, capped in concurrency or cut off by a breaker. A call that it
-// refuses fails as if the server had: see [RetryAfter].
+// UnaryClientInterceptor makes calls through retrier, whose gate can pace them,
+// cap their concurrency or cut them off. A call that is not let through fails as
+// if the server had refused it: see [RetryAfter].
 //
-// Retries by the connection's service config happen below interceptors, so the
-// gate sees them all as one call.
-func UnaryClientInterceptor(gate stint.Gate) grpc.UnaryClientInterceptor {
+// It repeats only a RESOURCE_EXHAUSTED or UNAVAILABLE that says how long to wait.
+// Without that hint the server may have done the work. A RESOURCE_EXHAUSTED with
+// it also pauses all calls with the same target and credentials in their metadata.
+func UnaryClientInterceptor(retrier *retry.Retrier) grpc.UnaryClientInterceptor {
 	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-		c, err := leave(ctx, gate, method, conn)
-		if err != nil {
+		var trailer metadata.MD
+		options = append(slices.Clip(options), grpc.Trailer(&trailer))
+		attempt := func(c *call) error {
+			outcome := http.StatusInternalServerError // unless the call returns
+			defer func() { c.end(outcome, false) }()
+			trailer = nil
+			err := invoke(ctx, method, request, reply, conn, options...)
+			outcome = httpStatus(err)
 			return err
 		}
-		outcome := http.StatusInternalServerError // unless the call returns
-		defer func() { c.end(outcome, false) }()
-		err = invoke(ctx, method, request, reply, conn, options...)
-		outcome = httpStatus(err)
-		return err
+		for o := begin(ctx, retrier, method, conn); ; {
+			c, err := o.admit(ctx)
+			if err != nil {
+				return err
+			}
+			if err = attempt(c); err == nil || !o.failed(ctx, err, trailer, true) {
+				return err
+			}
+		}
 	}
 }
 
-// StreamClientInterceptor is [UnaryClientInterceptor] for streams. A stream holds
-// its slots until it has been read to its end, or its context is cancelled.
-func StreamClientInterceptor(gate stint.Gate) grpc.StreamClientInterceptor {
+// StreamClientInterceptor is [UnaryClientInterceptor] for streams, which it never
+// repeats. Give both one retrier, so that they share pauses. A stream holds its
+// slots until it has been read to its end, or its context is cancelled.
+func StreamClientInterceptor(retrier *retry.Retrier) grpc.StreamClientInterceptor {
 	return func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
-		c, err := leave(ctx, gate, method, conn)
+		o := begin(ctx, retrier, method, conn)
+		c, err := o.admit(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -46,28 +62,67 @@ func StreamClientInterceptor(gate stint.Gate) grpc.StreamClientInterceptor {
 		var once sync.Once
 		finish := func(err error) { once.Do(func() { c.end(httpStatus(err), true) }) }
 		stream, err := open(ctx, desc, conn, method, append(slices.Clip(options), grpc.OnFinish(finish))...)
-		if err != nil { // a later interceptor may have failed before gRPC saw the option
-			finish(err)
+		if err != nil {
+			finish(err) // a later interceptor may have failed before gRPC saw the option
+			return nil, err
 		}
-		return stream, err
+		return &clientStream{ClientStream: stream, ctx: ctx, outgoing: o}, nil
 	}
 }
 
-// leave returns a call that the gate admitted, or the error for the caller.
-func leave(ctx context.Context, gate stint.Gate, method string, conn *grpc.ClientConn) (*call, error) {
-	c := newCall(method, func(key string) []string {
-		outgoing, _ := metadata.FromOutgoingContext(ctx)
-		return outgoing[key]
-	})
-	c.request.Host = conn.Target()
-	switch err := c.admit(ctx, gate); {
+type clientStream struct {
+	grpc.ClientStream
+	ctx      context.Context // the caller's, which outlasts the stream's own
+	outgoing *outgoing       // nil once the stream has ended
+}
+
+func (s *clientStream) RecvMsg(message any) error {
+	err := s.ClientStream.RecvMsg(message)
+	if err != nil && s.outgoing != nil {
+		s.outgoing.failed(s.ctx, err, s.Trailer(), false)
+		s.outgoing = nil
+	}
+	return err
+}
+
+// outgoing is the attempts at one call.
+type outgoing struct {
+	attempts       *retry.Call
+	method, target string
+	metadata       metadata.MD
+}
+
+func begin(ctx context.Context, retrier *retry.Retrier, method string, conn *grpc.ClientConn) *outgoing {
+	o := &outgoing{method: method, target: conn.Target()}
+	o.metadata, _ = metadata.FromOutgoingContext(ctx)
+	key := slices.Concat([]string{o.target}, o.metadata["authorization"], o.metadata["x-api-key"])
+	o.attempts = retrier.Begin(strings.Join(key, "\n"))
+	return o
+}
+
+// admit returns an attempt that may be made, or the error for the caller.
+func (o *outgoing) admit(ctx context.Context) (*call, error) {
+	c := newCall(o.method, o.metadata.Get)
+	c.request.Host = o.target
+	err := c.admit(ctx, o.attempts)
+	switch refused, isRefusal := errors.AsType[*retry.RefusedError](err); {
+	case err == nil:
+		return c, nil
+	case isRefusal:
+		return nil, refusal(&stint.Ticket{Code: refused.Code, Rule: refused.Rule, Decision: stint.Decision{RetryAfter: refused.RetryAfter}})
 	case gaveUp(err):
 		return nil, status.FromContextError(err).Err()
-	case err != nil:
-		return nil, status.Error(codes.Internal, err.Error())
-	case !c.ticket.Allowed:
-		defer c.end(c.ticket.Code.Status(), false)
-		return nil, refusal(&c.ticket)
 	}
-	return c, nil
+	return nil, status.Error(codes.Internal, err.Error())
+}
+
+// failed heeds the server's hint, and reports whether to try again.
+func (o *outgoing) failed(ctx context.Context, err error, trailer metadata.MD, repeatable bool) bool {
+	code := status.Code(err)
+	if code != codes.ResourceExhausted && code != codes.Unavailable {
+		return false
+	}
+	wait, hinted := RetryAfter(err, trailer)
+	return hinted && wait != stint.Never &&
+		o.attempts.Failed(ctx, retry.Failure{Repeatable: repeatable, Throttled: code == codes.ResourceExhausted, After: wait})
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/policy"
+	"github.com/stint/stint/retry"
 	"github.com/stint/stint/stintgrpc"
 )
 
@@ -41,7 +42,8 @@ func Example() {
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
 
-	paced := lim.Waiting(stint.LeakyBucket("vendor", stint.PerSecond(50), 100).For("acme"))
+	vendor := stint.LeakyBucket("vendor", stint.PerSecond(50), 100)
+	paced := retry.New(lim.Waiting(vendor.For("acme")), retry.Config{})
 	conn, err := grpc.NewClient(listener.Addr().String(),
 		grpc.WithChainUnaryInterceptor(stintgrpc.UnaryClientInterceptor(paced)),
 		grpc.WithChainStreamInterceptor(stintgrpc.StreamClientInterceptor(paced)),

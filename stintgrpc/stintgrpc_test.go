@@ -21,6 +21,7 @@ import (
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/policytest"
+	"github.com/stint/stint/retry"
 	"github.com/stint/stint/stintgrpc"
 )
 
@@ -65,6 +66,13 @@ func connect(t *testing.T, gate stint.Gate, s service, options ...grpc.DialOptio
 		server.Stop()
 	})
 	return grpc_health_v1.NewHealthClient(conn)
+}
+
+func polite(gate stint.Gate, attempts int) []grpc.DialOption {
+	retrier := retry.New(gate, retry.Config{Attempts: attempts})
+	return []grpc.DialOption{
+		grpc.WithUnaryInterceptor(stintgrpc.UnaryClientInterceptor(retrier)), grpc.WithStreamInterceptor(stintgrpc.StreamClientInterceptor(retrier)),
+	}
 }
 
 func limiter(t *testing.T) *stint.Limiter {
@@ -130,8 +138,7 @@ func TestAStreamHoldsItsSlotUntilItEnds(t *testing.T) {
 			if side == "client" {
 				serverGate, clientGate = clientGate, serverGate
 			}
-			client := connect(t, serverGate, service{},
-				grpc.WithUnaryInterceptor(stintgrpc.UnaryClientInterceptor(clientGate)), grpc.WithStreamInterceptor(stintgrpc.StreamClientInterceptor(clientGate)))
+			client := connect(t, serverGate, service{}, polite(clientGate, 1)...)
 			for _, cancels := range []bool{true, false} {
 				ctx, cancel := context.WithCancel(t.Context())
 				stream, err := client.Watch(ctx, nil)
@@ -147,7 +154,7 @@ func TestAStreamHoldsItsSlotUntilItEnds(t *testing.T) {
 				} else if _, err := stream.Recv(); !errors.Is(err, io.EOF) {
 					t.Error(side, err)
 				}
-				synctest.Wait()
+				time.Sleep(10 * time.Second) // past the pause that a server's refusal begins
 				expect(t, client, codes.OK)
 				cancel()
 			}
@@ -199,7 +206,7 @@ func TestAPanicFreesTheSlot(t *testing.T) {
 func TestAClientIsPacedWithinItsDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := limiter(t).Waiting(stint.LeakyBucket("pace", stint.PerSecond(2), 10).For("k"))
-		client, start := connect(t, open, service{}, grpc.WithUnaryInterceptor(stintgrpc.UnaryClientInterceptor(gate))), time.Now()
+		client, start := connect(t, open, service{}, polite(gate, 1)...), time.Now()
 		for range 5 {
 			expect(t, client, codes.OK)
 		}
@@ -208,6 +215,53 @@ func TestAClientIsPacedWithinItsDeadline(t *testing.T) {
 		_, err := client.Check(ctx, nil)
 		if wait, _ := stintgrpc.RetryAfter(err, nil); wait != 500*time.Millisecond || time.Since(start) != 2*time.Second {
 			t.Errorf("after %v: %v", time.Since(start), err)
+		}
+	})
+}
+
+func TestAClientRepeatsOnlyWhatTheServerAsksItTo(t *testing.T) {
+	for _, c := range []struct {
+		code     codes.Code
+		pushback string
+		calls    int
+	}{
+		{codes.ResourceExhausted, "3000", 2},
+		{codes.Unavailable, "3000", 2},
+		{codes.ResourceExhausted, "-1", 1},
+		{codes.ResourceExhausted, "3600000", 1},
+		{codes.ResourceExhausted, "", 1},
+		{codes.Unavailable, "", 1},
+		{codes.Internal, "3000", 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			calls, start := 0, time.Now()
+			expect(t, connect(t, open, service{check: func(ctx context.Context) error {
+				if calls++; c.pushback != "" {
+					_ = grpc.SetTrailer(ctx, metadata.Pairs("grpc-retry-pushback-ms", c.pushback))
+				}
+				return status.Error(c.code, "no")
+			}}, polite(nil, 2)...), c.code)
+			if calls != c.calls || (time.Since(start) >= 3*time.Second) != (calls == 2) {
+				t.Errorf("%+v: %d calls in %v", c, calls, time.Since(start))
+			}
+		})
+	}
+}
+
+func TestARefusedStreamPausesCallsWithItsCredentials(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		refusing := true
+		client := connect(t, stint.GateFunc(func(context.Context, *stint.Request) (t stint.Ticket, _ error) {
+			t.Allowed, t.RetryAfter, refusing = !refusing, 5*time.Second, false
+			return t, nil
+		}), service{}, polite(nil, 1)...)
+		stream, _ := client.Watch(metadata.AppendToOutgoingContext(t.Context(), "authorization", "a"), nil)
+		_, err := stream.Recv()
+		start := time.Now()
+		expect(t, client, codes.OK, "authorization", "b")
+		other := time.Since(start)
+		if expect(t, client, codes.OK, "authorization", "a"); other > 0 || time.Since(start) < 5*time.Second {
+			t.Errorf("after %v, another caller waited %v and the same one %v", err, other, time.Since(start))
 		}
 	})
 }
