@@ -1,7 +1,5 @@
 package shed
 
-import "time"
-
 // maxLimit bounds an estimate, and is the limit until the first request ends.
 const maxLimit = 100_000
 
@@ -18,7 +16,6 @@ const maxLimit = 100_000
 func Adaptive() Estimator { return new(adaptive) }
 
 type adaptive struct {
-	previous   time.Duration // when the last request ended
 	overloaded bool
 	headroom   headroom // in charge unless overloaded
 	search     search
@@ -35,13 +32,11 @@ func (a *adaptive) Limit() int {
 }
 
 func (a *adaptive) Observe(s Sample) {
-	gap := max(s.At-a.previous, 0)
-	a.previous = s.At
 	if !a.overloaded {
-		if knee, outgrown := a.headroom.observe(s, gap); outgrown {
-			a.overloaded, a.search = true, newSearch(knee, a.headroom.jam, s.At)
+		if knee, outgrown := a.headroom.observe(s); outgrown {
+			a.overloaded, a.search = true, newSearch(knee, a.headroom.jam, a.headroom.scatter, s.At)
 		}
-	} else if calm, over := a.search.observe(s, gap); over {
+	} else if calm, over := a.search.observe(s); over {
 		a.overloaded, a.headroom = false, resumeHeadroom(a.search.limit, calm)
 	}
 }

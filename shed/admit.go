@@ -58,10 +58,15 @@ func (g *Gate) check(ctx context.Context) error {
 
 // enter admits s if there is room, or else queues it, to be told later.
 func (g *Gate) enter(s *slot, r *stint.Request) (queued bool) {
+	if g.sampler.brisk.Load() && g.enterUntimed(s) {
+		return false
+	}
 	now := g.now()
 	g.mu.Lock()
 	g.pressure.review(now)
+	g.releaseOverstayers(now)
 	s.yield = g.cpu.isShort(now, g.pressure.shedding)
+	g.sampler.skipped = 0
 	if g.running.len < g.limit && g.queue.len == 0 {
 		g.start(s, now)
 		g.mu.Unlock()
@@ -73,7 +78,7 @@ func (g *Gate) enter(s *slot, r *stint.Request) (queued bool) {
 	s.since, s.lane = now, laneFor(r.Priority, g.callers.count(r))
 	s.patience = g.pressure.patience(s.lane, false, g.limit)
 	if g.queue.len == 0 {
-		g.pressure.clearBy = now + g.pressure.burst()
+		g.pressure.noteQueueStart(now)
 	}
 	g.queue.push(s)
 	g.settleAndUnlock(now)
@@ -109,7 +114,6 @@ func (g *Gate) await(s *slot) {
 // requests after unlocking, as that may run the user's code.
 func (g *Gate) settleAndUnlock(now time.Duration) {
 	var decided answers
-	g.releaseOverstayers(now)
 	if g.queue.len > 0 {
 		g.pressure.noteQueue(now)
 		g.dropStale(now, &decided)
@@ -134,7 +138,8 @@ func (g *Gate) dropStale(now time.Duration, decided *answers) {
 
 // fill admits from the best lane while there is room. In a burst all will be
 // served, so the oldest goes first. In an overload some must be refused, so the
-// newest goes first, and those that are served have hardly waited.
+// newest goes first, and those that are served have hardly waited. Critical
+// requests keep their order for as long as there are others to refuse.
 func (g *Gate) fill(now time.Duration, decided *answers) {
 	for g.queue.len > 0 {
 		lane := g.queue.used.best()

@@ -9,6 +9,9 @@ const (
 	cpuInterval = 100 * time.Millisecond
 	// cpuDelay is the mean wait for a CPU at which the process is short of it.
 	cpuDelay = time.Millisecond
+	// cpuWaits is the fewest waits that the mean is taken over, so that a short
+	// delay of one goroutine in a quiet process is no shortage.
+	cpuWaits = 16
 	// cpuMemory is how long a shortage is taken to last after it was seen.
 	cpuMemory = 2 * time.Second
 )
@@ -60,5 +63,5 @@ func (w *cpuWatch) meanDelay() time.Duration {
 		seconds += n * max(histogram.Buckets[i], 0) // the first bucket starts at -Inf
 	}
 	w.counts = append(w.counts[:0], histogram.Counts...)
-	return time.Duration(seconds / max(waits, 1) * float64(time.Second))
+	return time.Duration(seconds / max(waits, cpuWaits) * float64(time.Second))
 }

@@ -7,7 +7,8 @@ import "time"
 type Estimator interface {
 	// Limit is the present estimate.
 	Limit() int
-	// Observe is told of each request as it ends.
+	// Observe is told of requests as they end: of all, unless they are so many
+	// and so far within the limit that one in sixteen says enough.
 	Observe(Sample)
 }
 
@@ -15,6 +16,9 @@ type Estimator interface {
 type Sample struct {
 	// At is when, counted from the making of the gate.
 	At time.Duration
+	// Gap is the time since the request before it ended. Where the gate times
+	// only some requests, it is the mean gap since the last sample.
+	Gap time.Duration
 	// Latency is how long it was in flight. A wait in the gate's queue is not part of it.
 	Latency time.Duration
 	// Joined is how many requests were in flight as it began, and InFlight as

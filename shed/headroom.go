@@ -9,6 +9,7 @@ import "time"
 // nothing ends at the usual latency.
 type headroom struct {
 	limit int
+	spare int // added to the limit, so that a quiet service can take a burst
 
 	// usual and pace are the latency and throughput of the best window so far,
 	// the one with the most throughput for its latency.
@@ -19,34 +20,34 @@ type headroom struct {
 	jam          window // since the limit was reached and could not rise
 }
 
-// spare is added to the limit, so that a quiet service can take a burst.
-const spare = 64
+const leastSpare, mostSpare = 64, 1024
 
 // resumeHeadroom starts from a calm window at the end of an overload.
 func resumeHeadroom(limit int, calm window) headroom {
-	h := headroom{limit: max(limit, spare)}
+	h := headroom{limit: max(limit, leastSpare)}
 	h.review(calm)
 	return h
 }
 
 // observe returns a first guess at the knee, once the service has outgrown the limit.
-func (h *headroom) observe(s Sample, gap time.Duration) (knee float64, outgrown bool) {
+func (h *headroom) observe(s Sample) (knee float64, outgrown bool) {
 	if h.limit == 0 {
-		h.limit, gap = max(s.InFlight, spare), s.Latency
+		h.spare = spareFor(float64(s.Latency), float64(s.InFlight)/float64(s.Gap+1))
+		h.limit, s.Gap = max(s.InFlight, h.spare), s.Latency
 	}
-	if proven := min(2*s.Joined+spare, maxLimit); proven > h.limit && h.proves(s) {
+	if proven := min(2*s.Joined+h.spare, maxLimit); proven > h.limit && h.proves(s) {
 		h.limit = proven
 	}
 
 	// The first window is short, as until it closes every request proves its level.
-	h.window.add(s, gap)
+	h.window.add(s)
 	if h.usual == 0 && h.window.ended >= 16 || h.window.holds(max(32, h.usual*h.pace, 20*h.scatter)) {
 		h.review(h.window)
 	}
 
 	if s.InFlight >= h.limit {
-		h.jam.add(s, gap)
-	} else if h.last.futile() && h.last.inFlight() > spare/8 {
+		h.jam.add(s)
+	} else if h.last.futile() && h.last.inFlight() > leastSpare/8 {
 		h.jam, s.Shedding = h.last, true // callers give up before the limit is reached
 	} else {
 		h.jam = window{}
@@ -70,7 +71,18 @@ func (h *headroom) review(w window) {
 	// The record fades, or one lucky window would stand for ever. It fades more
 	// slowly than latency grows at 1.01 times capacity.
 	h.usual *= 1.005
-	if h.usual == 0 || w.throughput()/w.mean() > h.pace/h.usual {
-		h.usual, h.pace = w.mean(), w.throughput()
+	// Far more traffic is new traffic, as when callers follow health checks.
+	if w.throughput() > 4*h.pace || w.throughput()/w.mean() > h.pace/h.usual {
+		h.usual, h.pace, h.spare = w.mean(), w.throughput(), spareFor(w.mean(), w.throughput())
 	}
+}
+
+// spareFor gives more to a service that is all but idle, as what it has seen, such
+// as health checks, says little of what may come: as many as one worker would
+// clear in a quarter of a second.
+func spareFor(latency, throughput float64) int {
+	if inFlight := latency * throughput; inFlight > 0.01 {
+		return leastSpare
+	}
+	return int(min(max(float64(time.Second/4)/latency, leastSpare), mostSpare))
 }

@@ -1,6 +1,11 @@
 package shed
 
-import "time"
+import (
+	"math"
+	"time"
+)
+
+const leastBurst = 500 * time.Millisecond
 
 // pressure tells a burst from an overload, and says how long a request may wait
 // in each. Its times are multiples of the service's latency, with floors so that
@@ -10,7 +15,6 @@ type pressure struct {
 
 	latency time.Duration // a moving mean
 	samples time.Duration // how many it is the mean of
-	lastEnd time.Duration
 
 	clearBy           time.Duration
 	shedding          bool
@@ -18,17 +22,20 @@ type pressure struct {
 	admitted, refused int
 }
 
-func (p *pressure) noteLatency(now, latency time.Duration) {
+func (p *pressure) noteLatency(latency time.Duration) {
 	const memory = 64 // requests
 	p.samples = min(p.samples+1, memory)
 	p.latency += (latency - p.latency) / p.samples
-	p.lastEnd = now
 }
 
 // burst is how long a queue may stand before it is an overload.
-func (p *pressure) burst() time.Duration { return max(4*p.latency, 500*time.Millisecond) }
+func (p *pressure) burst() time.Duration { return max(4*p.latency, leastBurst) }
 
-// noteQueue is told of a queue that has not been empty since a given time.
+// noteQueueStart is told when a request joins an empty queue. The deadline is
+// fixed now, because an overload would stretch it faster than time passes.
+func (p *pressure) noteQueueStart(now time.Duration) { p.clearBy = now + p.burst() }
+
+// noteQueue is told that the queue is still not empty.
 func (p *pressure) noteQueue(now time.Duration) {
 	if now > p.clearBy {
 		p.shed(now)
@@ -49,8 +56,8 @@ func (p *pressure) shed(now time.Duration) {
 // review ends the overload after a spell in which under 1% were refused. It
 // cannot wait for none: short patience refuses the odd request at any load.
 func (p *pressure) review(now time.Duration) {
-	if p.shedding && now-p.reviewed > max(16*p.latency, 500*time.Millisecond) {
-		p.shedding = 100*p.refused > p.admitted
+	if spell := max(16*p.latency, leastBurst); p.shedding && now-p.reviewed > spell {
+		p.shedding = 100*p.refused > p.admitted && now-p.reviewed < 4*spell // or traffic has stopped
 		p.reviewed, p.admitted, p.refused = now, 0, 0
 	}
 }
@@ -76,7 +83,15 @@ func (p *pressure) patience(l lane, worst bool, limit int) time.Duration {
 // retryAfter is a hint: nobody knows when an overload will end.
 func (p *pressure) retryAfter() time.Duration { return max(p.latency, time.Second) }
 
-// overstayed reports whether a time in flight is out of all proportion to the usual.
-func (p *pressure) overstayed(age time.Duration) bool {
-	return p.samples > 0 && age > max(50*p.latency, 10*time.Second)
+// longestStay is a time in flight that is out of all proportion to the usual.
+func (p *pressure) longestStay() time.Duration {
+	if p.samples == 0 {
+		return math.MaxInt64
+	}
+	return max(50*p.latency, 2*time.Second)
 }
+
+// noteOverstayer is told when a request ends that went past longestStay. It counts
+// for little. But if over a fifth of requests do so, they raise the mean until
+// they count in full, for that is the service's true pace.
+func (p *pressure) noteOverstayer() { p.noteLatency(p.longestStay() / 10) }

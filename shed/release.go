@@ -17,7 +17,7 @@ func (s *slot) Respond(response stint.Response) {
 	g.mu.Lock()
 	if s.state == running {
 		g.observe(s, now, false)
-		g.setAside(s)
+		g.setAside(s, streaming)
 	}
 	g.settleAndUnlock(now)
 }
@@ -27,15 +27,24 @@ func (s *slot) Relay([]byte) {}
 // End frees the slot for the next request.
 func (s *slot) End(outcome stint.Outcome) {
 	g := s.gate
+	if s.untimed && g.leaveUntimed(s) {
+		s.recycle()
+		return
+	}
 	timedOut := outcome.Status == 504 || outcome.Status == 0 && s.ctx.Err() != nil
 	now := g.now()
 	g.mu.Lock()
-	if s.state == running {
+	g.releaseOverstayers(now) // s may be one, and must then not be a sample
+	switch s.state {
+	case running:
 		if !outcome.Withdrawn && (timedOut || !outcome.Unreached) {
 			g.observe(s, now, timedOut)
 		}
 		g.running.remove(s)
-	} else {
+	case overstaying:
+		g.pressure.noteOverstayer()
+		g.streams--
+	default:
 		g.streams--
 	}
 	s.state = over
@@ -45,30 +54,29 @@ func (s *slot) End(outcome stint.Outcome) {
 
 // observe learns from a request that is about to leave flight.
 func (g *Gate) observe(s *slot, now time.Duration, wasted bool) {
+	if s.untimed {
+		g.sampler.unseen++
+		return
+	}
 	latency := max(now-s.since, 1)
-	g.pressure.noteLatency(now, latency)
+	g.pressure.noteLatency(latency)
 	g.estimator.Observe(Sample{
-		At: now, Latency: latency, Wasted: wasted,
+		At: now, Gap: g.sampler.gap(now), Latency: latency, Wasted: wasted,
 		Joined: s.joined, InFlight: g.running.len, Shedding: g.pressure.shedding,
 	})
 	g.limit = max(g.estimator.Limit(), 1)
 }
 
 // releaseOverstayers treats as streams the requests that go on far longer than
-// the rest and never said so, such as long polls and downloads. If nothing else
-// is ending, though, this is the service's new pace, and the gate must learn it.
+// the rest and never said so, such as long polls and downloads.
 func (g *Gate) releaseOverstayers(now time.Duration) {
-	p := &g.pressure
-	for s := g.running.oldest; s != nil && p.overstayed(now-s.since); s = g.running.oldest {
-		if p.overstayed(2 * (now - p.lastEnd)) {
-			g.observe(s, now, false)
-		}
-		g.setAside(s)
+	for s := g.running.oldest; s != nil && now-s.since > g.pressure.longestStay(); s = g.running.oldest {
+		g.setAside(s, overstaying)
 	}
 }
 
-func (g *Gate) setAside(s *slot) {
+func (g *Gate) setAside(s *slot, why state) {
 	g.running.remove(s)
-	s.state = streaming
+	s.state = why
 	g.streams++
 }

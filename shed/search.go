@@ -46,8 +46,8 @@ const (
 	calmToEnd = 10
 )
 
-func newSearch(guess float64, jam window, now time.Duration) search {
-	s := search{jam: jam, rest: 1}
+func newSearch(guess float64, jam window, scatter float64, now time.Duration) search {
+	s := search{jam: jam, scatter: scatter, rest: 1}
 	s.cruise(guess, now)
 	return s
 }
@@ -73,10 +73,10 @@ func (s *search) span() float64 {
 }
 
 // observe returns a calm window, once the overload is over.
-func (s *search) observe(sample Sample, gap time.Duration) (calm window, over bool) {
+func (s *search) observe(sample Sample) (calm window, over bool) {
 	if s.settling > 0 {
 		if s.from == 0 && sample.InFlight > 2*s.limit {
-			s.jam.add(sample, gap)
+			s.jam.add(sample)
 		}
 		if sample.At-sample.Latency >= s.changed {
 			s.settling--
@@ -85,7 +85,7 @@ func (s *search) observe(sample Sample, gap time.Duration) (calm window, over bo
 	}
 	// A window must make the error of its mean small beside the span.
 	const precision = 30
-	s.window.add(sample, gap)
+	s.window.add(sample)
 	if !s.window.holds(max(16, s.turnover())) || s.window.ended < precision*(s.window.noise()+0.1)/(s.span()*s.span()) {
 		return window{}, false
 	}
@@ -135,7 +135,6 @@ func (s *search) compare(w window, now time.Duration) {
 	}
 	span := math.Abs(math.Log(float64(s.limit) / float64(s.from)))
 	rise := high.riseFrom(&low)
-	s.fragile = s.fragile || low.outdoes(&high)
 	longer := min(1.5*s.span(), maxStride)
 
 	switch {
@@ -182,4 +181,4 @@ func (s *search) move(limit float64, now time.Duration) {
 }
 
 // turnover is how many requests must end before most of those in flight are new.
-func (s *search) turnover() float64 { return float64(s.limit) * (1 + s.scatter/2) }
+func (s *search) turnover() float64 { return float64(s.limit) * (1 + s.scatter) }

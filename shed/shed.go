@@ -52,6 +52,8 @@ type Gate struct {
 	maxQueue int
 	now      func() time.Duration // since the gate was made
 	cpu      *cpuWatch            // nil on an injected clock
+	// slots is the gate's own, as a channel made in one synctest bubble is of no use in another.
+	slots sync.Pool
 
 	mu        sync.Mutex
 	estimator Estimator
@@ -60,6 +62,7 @@ type Gate struct {
 	queue     queue
 	callers   callers
 	pressure  pressure
+	sampler   sampler
 	streams   int
 	admitted  uint64
 	refused   [priorities]uint64
@@ -71,6 +74,7 @@ func New(config Config) *Gate {
 		err:       config.Validate(),
 		maxQueue:  cmp.Or(config.MaxQueue, 4096),
 		estimator: config.Estimator,
+		sampler:   sampler{meanGap: time.Second},
 		callers:   newCallers(),
 		pressure:  pressure{maxWait: cmp.Or(config.MaxWait, 30*time.Second)},
 	}

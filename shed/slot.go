@@ -2,7 +2,6 @@ package shed
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/stint/stint"
@@ -19,6 +18,7 @@ type slot struct {
 	// These are set before the request is told, and are then its own to read.
 	admitted   bool
 	yield      bool
+	untimed    bool // see sampler
 	patience   time.Duration
 	retryAfter time.Duration
 	nextAnswer *slot
@@ -36,21 +36,23 @@ type state uint8
 const (
 	waiting state = iota
 	running
-	streaming
+	streaming   // said that it would last
+	overstaying // did not say so
 	over
 )
 
-var slots = sync.Pool{New: func() any { return &slot{wake: make(chan struct{}, 1)} }}
-
 func (g *Gate) newSlot(ctx context.Context) *slot {
-	s := slots.Get().(*slot)
-	s.gate, s.ctx, s.state, s.admitted = g, ctx, waiting, false
+	s, reused := g.slots.Get().(*slot)
+	if !reused {
+		s = &slot{gate: g, wake: make(chan struct{}, 1)}
+	}
+	s.ctx, s.state, s.admitted, s.untimed = ctx, waiting, false, false
 	return s
 }
 
 func (s *slot) recycle() {
-	s.gate, s.ctx, s.answer = nil, nil, nil
-	slots.Put(s)
+	s.ctx, s.answer = nil, nil
+	s.gate.slots.Put(s)
 }
 
 // tell gives a decided request its answer.

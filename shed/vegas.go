@@ -1,9 +1,6 @@
 package shed
 
-import (
-	"math"
-	"time"
-)
+import "math"
 
 // Vegas is the estimator of TCP Vegas. It takes the lowest latency seen for that
 // of the unloaded service, and infers from it how many requests are queueing:
@@ -21,15 +18,13 @@ type vegas struct {
 	unloaded float64 // 0 when it is to be measured
 	rounds   int
 	window   window
-	previous time.Duration
 }
 
 func (v *vegas) Limit() int { return int(v.limit) }
 
 func (v *vegas) Observe(s Sample) {
 	const leastSamples, roundsToRemeasure = 32, 100
-	v.window.add(s, s.At-v.previous)
-	v.previous = s.At
+	v.window.add(s)
 	if !v.window.holds(max(v.limit, leastSamples)) {
 		return
 	}

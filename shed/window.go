@@ -19,8 +19,7 @@ func (s sums) plus(t sums) sums { return sums{s.values + t.values, s.squares + t
 
 func (s sums) variance(n float64) float64 { return max(s.squares/n-s.values*s.values/(n*n), 0) }
 
-// add counts a sample that came a gap after the one before.
-func (w *window) add(s Sample, gap time.Duration) {
+func (w *window) add(s Sample) {
 	latency := float64(max(s.Latency, 1))
 	log := math.Log(latency)
 	w.ended++
@@ -29,9 +28,9 @@ func (w *window) add(s Sample, gap time.Duration) {
 	}
 	w.plain = w.plain.plus(sums{latency, latency * latency})
 	w.logs = w.logs.plus(sums{log, log * log})
-	w.elapsed += float64(gap)
+	w.elapsed += float64(s.Gap)
 	// A gap that is longer than a request lasts was partly idle.
-	w.occupancy += float64(s.InFlight) * min(float64(gap), latency)
+	w.occupancy += float64(s.InFlight) * min(float64(s.Gap), latency)
 }
 
 func (w *window) merge(other window) {
@@ -95,6 +94,6 @@ func (w *window) surelySlowerThan(other *window) bool {
 
 // outdoes reports whether throughput is higher by far more than chance explains.
 func (w *window) outdoes(other *window) bool {
-	chance := math.Sqrt(w.scatter()/w.ended + other.scatter()/other.ended)
-	return math.Log(w.throughput()/other.throughput()) > 0.1+3*chance
+	chance := math.Sqrt(max(w.scatter(), other.scatter(), 1) * (1/w.ended + 1/other.ended))
+	return math.Log(w.throughput()/other.throughput()) > 0.15+3*chance
 }

@@ -11,8 +11,8 @@ import (
 type Matrix struct {
 	Workers  []int
 	Services []time.Duration
-	// Requests is about the most that a phase may spend on settling, and again
-	// on being measured. See [Matrix.phase].
+	// Requests is about the most that a phase is measured over. It may spend
+	// three times that on settling. See [Matrix.phase].
 	Requests float64
 }
 
@@ -92,7 +92,7 @@ func (m Matrix) phase(workers int, service Service, load float64) Phase {
 	if service.Name == "routes" {
 		affordable = max(affordable, 10*time.Second) // the mean says little of the slow route
 	}
-	p.Settle = max(p.Settle, min(10*time.Second, affordable))
+	p.Settle = max(p.Settle, min(10*time.Second, 3*affordable))
 	p.Measure = max(60*service.Mean, min(30*time.Minute, affordable))
 	return p
 }

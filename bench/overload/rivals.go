@@ -1,0 +1,174 @@
+package main
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
+	"github.com/platinummonkey/go-concurrency-limits/core"
+	"github.com/platinummonkey/go-concurrency-limits/limit"
+	"github.com/platinummonkey/go-concurrency-limits/limiter"
+	"github.com/platinummonkey/go-concurrency-limits/strategy"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/bench/internal/compare"
+	"github.com/stint/stint/internal/loadsim"
+	"github.com/stint/stint/shed"
+)
+
+// peerCeiling replaces the peers' default maximum, which is below some capacities here.
+const peerCeiling = 10_000
+
+// A rival is a way to protect the simulated backend.
+type rival struct {
+	name, colour string
+	maker        func(loadsim.Scenario) loadsim.Maker
+}
+
+var rivals = []rival{
+	{"Stint", "#0072b2", ours(shed.Adaptive)},
+	{"failsafe-go", "#d55e00", peer(failsafe)},
+	{"Vegas", "#009e73", peer(vegas)},
+	{"Gradient2", "#cc79a7", peer(gradient2)},
+	{"no limiter", "#777777", peer(unlimited)},
+}
+
+func ours(estimator func() shed.Estimator) func(loadsim.Scenario) loadsim.Maker {
+	return func(loadsim.Scenario) loadsim.Maker {
+		return func(clock func() time.Time) loadsim.Gate {
+			return shed.New(shed.Config{Estimator: estimator(), Clock: clock})
+		}
+	}
+}
+
+// An acquirer admits a request or refuses it at once, as the peers do by default.
+type acquirer func() (release func(timedOut bool), ok bool)
+
+func failsafe() acquirer {
+	l := adaptivelimiter.NewBuilder[any]().WithLimits(1, peerCeiling, 20).Build()
+	return func() (func(bool), bool) {
+		permit, ok := l.TryAcquirePermit()
+		if !ok {
+			return nil, false
+		}
+		return func(bool) { permit.Record() }, true
+	}
+}
+
+func vegas() acquirer {
+	const useDefault = -1
+	return netflix(limit.NewVegasLimitWithRegistry("", useDefault, nil, peerCeiling, useDefault, nil, nil, nil, nil, nil, useDefault, nil, nil))
+}
+
+func gradient2() acquirer {
+	l, err := limit.NewGradient2Limit("", 20, peerCeiling, 20, func(int) int { return 4 }, 0.2, 600, nil, nil)
+	compare.Must(err)
+	return netflix(l)
+}
+
+// netflix wraps a limit in go-concurrency-limits' default windows.
+func netflix(estimator core.Limit) acquirer {
+	l, err := limiter.NewDefaultLimiter(estimator, int64(time.Second), int64(time.Second), int64(100*time.Microsecond), 100,
+		strategy.NewSimpleStrategy(estimator.EstimatedLimit()), limit.NoopLimitLogger{}, core.EmptyMetricRegistryInstance)
+	compare.Must(err)
+	return func() (func(bool), bool) {
+		listener, ok := l.Acquire(context.Background())
+		if !ok {
+			return nil, false
+		}
+		return func(timedOut bool) {
+			if timedOut {
+				listener.OnDropped()
+			} else {
+				listener.OnSuccess()
+			}
+		}, true
+	}
+}
+
+// unlimited refuses only where a server would run out of connections.
+func unlimited() acquirer {
+	open := 0
+	release := func(bool) { open-- }
+	return func() (func(bool), bool) {
+		if open == 100_000 {
+			return nil, false
+		}
+		open++
+		return release, true
+	}
+}
+
+// A peerGate runs a limiter that reads the real clock. Inside a synctest bubble
+// that clock moves only by sleeping, so the gate sleeps up to the simulation's time.
+type peerGate struct {
+	acquire acquirer
+	clock   func() time.Time
+	synced  time.Time
+	// grain is how far the peer's clock may lag, as a sleep costs far more than an event.
+	grain time.Duration
+}
+
+func peer(newAcquirer func() acquirer) func(loadsim.Scenario) loadsim.Maker {
+	return func(s loadsim.Scenario) loadsim.Maker {
+		return func(clock func() time.Time) loadsim.Gate {
+			return &peerGate{newAcquirer(), clock, clock(), s.Phases[0].Service.Mean / 100}
+		}
+	}
+}
+
+func (g *peerGate) sync() {
+	if now := g.clock(); now.Sub(g.synced) >= g.grain {
+		time.Sleep(now.Sub(g.synced))
+		g.synced = now
+	}
+}
+
+func (g *peerGate) Offer(_ context.Context, _ *stint.Request, answer func(stint.Ticket)) error {
+	g.sync()
+	if release, ok := g.acquire(); ok {
+		answer(stint.Ticket{Decision: stint.Decision{Allowed: true}, Hold: &peerHold{g, release}})
+	} else {
+		answer(stint.Ticket{})
+	}
+	return nil
+}
+
+type peerHold struct {
+	gate    *peerGate
+	release func(timedOut bool)
+}
+
+func (h *peerHold) End(outcome stint.Outcome) {
+	h.gate.sync()
+	h.release(outcome.Status == 504)
+}
+
+// inBubbles runs jobs on every core, each in a synctest bubble. Only a test can
+// open one, so it runs a test.
+func inBubbles(jobs []func()) {
+	queue := make(chan func(), len(jobs))
+	for _, job := range jobs {
+		queue <- job
+	}
+	close(queue)
+	work := func(t *testing.T) {
+		var workers sync.WaitGroup
+		for range runtime.GOMAXPROCS(0) {
+			workers.Go(func() {
+				for job := range queue {
+					synctest.Test(t, func(*testing.T) { job() })
+				}
+			})
+		}
+		workers.Wait()
+	}
+	testing.Init()
+	if !testing.RunTests(func(_, _ string) (bool, error) { return true, nil }, []testing.InternalTest{{Name: "simulation", F: work}}) {
+		panic("the simulation failed")
+	}
+}

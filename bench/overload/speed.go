@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/bench/internal/compare"
+	"github.com/stint/stint/shed"
+)
+
+// speed times one request in and out of a gate that has room.
+func speed() {
+	ctx, request := context.Background(), new(stint.Request)
+	gate, peer := shed.New(shed.Config{}), adaptivelimiter.NewWithDefaults[any]()
+	ours := func(_, n int) {
+		for range n {
+			ticket, err := gate.Admit(ctx, request)
+			compare.Must(err)
+			ticket.End(stint.Outcome{Status: 200})
+		}
+	}
+	theirs := func(_, n int) {
+		for range n {
+			if permit, ok := peer.TryAcquirePermit(); ok {
+				permit.Record()
+			}
+		}
+	}
+
+	table := compare.NewTable("cores", "Stint", "failsafe-go", "ratio")
+	ratios := map[int]float64{}
+	for cores := 1; cores <= 2; cores++ {
+		timed := func(work func(int, int)) func() float64 {
+			return func() float64 { return compare.Nanos(cores, 100*time.Millisecond, work) }
+		}
+		nanos := compare.Interleave(7, timed(ours), timed(theirs))
+		ratios[cores] = nanos[1] / nanos[0]
+		table.Row(cores, nanos[0], nanos[1], compare.Times(ratios[cores]))
+	}
+	table.Print("Entering and leaving the gate, ns")
+	least := min(ratios[1], ratios[2])
+	compare.Target("speed against failsafe-go", compare.Times(least), "2×", least >= 2)
+	allocations := testing.AllocsPerRun(1000, func() { ours(0, 1) })
+	compare.Target("allocations", fmt.Sprint(allocations), "0", allocations == 0)
+}

@@ -1,0 +1,86 @@
+package shed_test
+
+import (
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/shed"
+)
+
+// send starts n requests a gap apart, each of which is in flight for a while, and waits for them.
+func send(t *testing.T, gate *shed.Gate, n int, gap, latency time.Duration) {
+	var callers sync.WaitGroup
+	for range n {
+		callers.Go(func() {
+			ticket, _ := gate.Admit(t.Context(), nil)
+			defer ticket.End(ok)
+			if ticket.Allowed {
+				time.Sleep(latency)
+			}
+		})
+		time.Sleep(gap)
+	}
+	callers.Wait()
+}
+
+func TestHourLongStreamsNeitherFillNorMoveTheLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := shed.New(shed.Config{})
+		send(t, gate, 500, 7*ms, 20*ms)
+		before := gate.Stats()
+
+		var streams []*stint.Ticket
+		for range 10 * before.Limit {
+			ticket := mustAdmit(t, gate)
+			time.Sleep(20 * ms)
+			ticket.Watcher().Respond(stint.Response{Status: 200, Stream: true})
+			streams = append(streams, ticket)
+		}
+		if during := gate.Stats(); during.InFlight != 0 || during.Streams != len(streams) {
+			t.Errorf("with %d streams open: %+v", len(streams), during)
+		}
+		send(t, gate, 500, 7*ms, 20*ms)
+		time.Sleep(time.Hour)
+		for _, ticket := range streams {
+			ticket.End(ok)
+		}
+		send(t, gate, 50, 7*ms, 20*ms)
+
+		after := gate.Stats()
+		if after.Limit != before.Limit || after.Latency != 20*ms || after.Streams != 0 || after.Refused[stint.Normal] != 0 {
+			t.Errorf("before %+v, after %+v", before, after)
+		}
+	})
+}
+
+func TestLongPollsGiveUpTheirSlots(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := shed.New(shed.Config{})
+		send(t, gate, 500, 7*ms, 20*ms)
+		before := gate.Stats()
+
+		var both sync.WaitGroup
+		both.Go(func() { send(t, gate, 600, 100*ms, 30*time.Second) })
+		both.Go(func() { send(t, gate, 9000, 10*ms, 20*ms) })
+		both.Wait()
+		if after := gate.Stats(); after.Refused[stint.Normal] != 0 || after.Latency > 50*ms || after.Limit > 2*before.Limit {
+			t.Errorf("before %+v, after %+v", before, after)
+		}
+	})
+}
+
+func TestSlowCallsAfterHealthChecksAreNotRefused(t *testing.T) {
+	for _, latency := range []time.Duration{time.Second, 5 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			gate := shed.New(shed.Config{})
+			send(t, gate, 100, 10*time.Second, ms)
+			send(t, gate, 3000, 10*ms, latency)
+			if stats := gate.Stats(); stats.Refused[stint.Normal] != 0 || stats.Latency < latency*9/10 {
+				t.Errorf("calls of %v: %+v", latency, stats)
+			}
+		})
+	}
+}
