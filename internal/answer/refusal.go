@@ -127,11 +127,18 @@ func appendError(dst []byte, code, message string) []byte {
 	return appendString(append(dst, `,"message":`...), message)
 }
 
+var plain = func() (set [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		set[c] = !strings.ContainsRune(`"\<>&`, c)
+	}
+	return set
+}()
+
 // appendString appends a JSON string. Refusing must be cheap, so text with
 // nothing to escape skips the encoder.
 func appendString(dst []byte, text string) []byte {
-	for _, c := range []byte(text) {
-		if c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
+	for i := range len(text) {
+		if !plain[text[i]] {
 			quoted, _ := json.Marshal(text) // a string always encodes
 			return append(dst, quoted...)
 		}
