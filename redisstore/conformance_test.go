@@ -34,5 +34,3 @@ func TestConformance(t *testing.T) {
 		conform(t, redistest.StartCluster(t).Client(), false)
 	})
 }
-
-const patient = time.Minute

@@ -3,7 +3,10 @@ package redisstore
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
+	"runtime"
 	"slices"
+	"time"
 
 	"github.com/stint/stint"
 )
@@ -25,6 +28,7 @@ func (s *Store) Decide(ctx context.Context, ops []stint.Op) error {
 	var room [4]task
 	tasks := appendTasks(room[:0], ops)
 	if s.refusals.answer(tasks) {
+		yieldSometimes()
 		return nil
 	}
 	if slices.ContainsFunc(tasks, func(t task) bool { return t.leased }) {
@@ -74,15 +78,38 @@ func (s *Store) decideAt(ctx context.Context, g grain, tasks []task, dry bool) e
 			return s.decideApart(ctx, g, tasks, dry)
 		}
 	}
-	return s.settle(ctx, s.send(g, tasks, dry), tasks)
+	return s.settle(ctx, s.send(g, tasks, dry, s.mayBlock(ctx)), tasks)
+}
+
+// mayBlock reports whether a caller can do without watching its context for the
+// length of one call. It then hears of a cancellation up to that much late.
+func (s *Store) mayBlock(ctx context.Context) bool {
+	if ctx.Done() == nil {
+		return true
+	}
+	deadline, has := ctx.Deadline()
+	return s.config.Timeout <= DefaultTimeout && (!has || time.Until(deadline) > 2*s.config.Timeout)
+}
+
+// yieldSometimes is for answers that never wait. Callers that ask in a tight
+// loop would otherwise keep the goroutines that talk to Redis off the CPU.
+func yieldSometimes() {
+	if rand.Uint32()%64 == 0 {
+		runtime.Gosched()
+	}
 }
 
 // send queues a request whose tasks are one group, unless its lane is down.
-func (s *Store) send(g grain, tasks []task, dry bool) place {
+func (s *Store) send(g grain, tasks []task, dry, mayBlock bool) place {
 	s.slots.release(tasks)
 	l := s.laneOf(&tasks[0].usage.subject)
 	if !l.up() {
 		return place{lane: l, grain: g, dry: dry}
+	}
+	if mayBlock && s.prompt != nil {
+		if p, sent := l.sendAlone(g, tasks, dry); sent {
+			return p
+		}
 	}
 	return l.submit(g, tasks, dry)
 }
@@ -104,6 +131,7 @@ func (s *Store) settle(ctx context.Context, p place, tasks []task) error {
 			return err
 		}
 		s.alone.decide(tasks, p.dry, p.batch != nil && mayHaveRun(failure))
+		yieldSometimes()
 	}
 	s.slots.learn(tasks, p.dry)
 	return nil
@@ -151,7 +179,7 @@ func (s *Store) decideApart(ctx context.Context, g grain, tasks []task, dry bool
 	groups := split(g, tasks)
 	places := make([]place, len(groups))
 	for i, group := range groups {
-		places[i] = s.send(g, group, dry)
+		places[i] = s.send(g, group, dry, false)
 	}
 	var taken []task
 	var failed error

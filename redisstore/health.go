@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"errors"
+	"os"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -107,13 +108,13 @@ func (l *lane) lastFailure() error {
 }
 
 // report tells the breaker how a batch went. A lost connection may be a single
-// one, but an error that Redis itself gives is about the whole server.
+// one, but a timeout or an error that Redis itself gives is about the whole server.
 func (l *lane) report(call circuit.Call, err error) {
 	switch {
 	case err == nil:
 		l.answered.Store(true)
 		l.breaker.Done(call, circuit.Success)
-	case replied(err):
+	case replied(err) || os.IsTimeout(err):
 		l.trip(err)
 	default:
 		l.note(err)
@@ -139,7 +140,11 @@ func (l *lane) trip(err error) {
 	}
 	l.drop(errNotSent)
 	if !l.loggedDown.Swap(true) && !s.closed.Load() {
-		s.config.Logger.Warn("Redis is failing; this node decides alone until it recovers", "error", err, "nodes", s.fleet.size.Load())
+		log := s.config.Logger.With("error", err, "nodes", s.fleet.size.Load())
+		if !s.health.proven.Load() && !replied(err) {
+			log = log.With("hint", "it has never answered; if it is running, check the address, and whether it needs TLS (rediss://)")
+		}
+		log.Warn("Redis is failing; this node decides alone until it recovers")
 	}
 }
 
@@ -214,7 +219,7 @@ func (l *lane) probe(ctx context.Context, limit time.Duration) error {
 	}
 	entries := appendEntries(nil, bySubject, tasks, false)
 	_, err := within(ctx, limit, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, new(encoder).exchange(ctx, s, entries, new(outcome))
+		return struct{}{}, new(encoder).exchange(ctx, s, s.client, entries, new(outcome))
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
 		return timeoutError(limit)

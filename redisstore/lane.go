@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,6 +37,8 @@ type lane struct {
 	queue   []*batch // the last is still being filled
 	sending int
 	spare   [][]entry
+	solo    *sender // for a caller that sends its own batch; nil while one does
+	crowded bool    // the last batch was shared, so the next caller is unlikely to be alone
 }
 
 // A batch is the requests that share one round trip.
@@ -46,20 +47,16 @@ type batch struct {
 	entries []entry // guarded by the lane until the batch leaves its queue
 	size    int     // in requests
 
-	ended atomic.Bool
+	ended atomic.Bool // claimed by the sender or by its timer, whichever is first
 	done  chan struct{}
 	err   error // if set, the rest may still be written to and must not be read
 	outcome
 }
 
-// end wakes the batch's callers. The sender and its timer race to call it.
-func (b *batch) end(err error) bool {
-	if b.ended.Swap(true) {
-		return false
-	}
+// end wakes the batch's callers.
+func (b *batch) end(err error) {
 	b.err = err
 	close(b.done)
-	return true
 }
 
 // A place is where a request is in a batch. It has no batch if the lane was down.
@@ -101,13 +98,15 @@ func (p place) read(tasks []task) error {
 
 func newLane(s *Store) *lane {
 	l := &lane{store: s, breaker: circuit.New(circuit.Config{Streak: 3, Cooldown: probeEvery})}
-	l.work.L = &l.mu
+	if l.work.L = &l.mu; s.prompt != nil {
+		l.solo = newSender(l, s.prompt)
+	}
 	return l
 }
 
 func (l *lane) start() {
 	for range maxSenders {
-		go l.send() // not a worker: Close does not wait for a call that Redis ignores
+		go l.serve() // not a worker: Close does not wait for a call that Redis ignores
 	}
 	l.store.workers.Go(l.watch)
 	context.AfterFunc(l.store.ctx, func() { l.drop(errNotSent) })
@@ -121,11 +120,7 @@ func (l *lane) submit(g grain, tasks []task, dry bool) place {
 		if l.store.ctx.Err() != nil {
 			return place{lane: l, grain: g, dry: dry}
 		}
-		b := &batch{opened: time.Now(), done: make(chan struct{})}
-		if last := len(l.spare) - 1; last >= 0 {
-			b.entries, l.spare = l.spare[last], l.spare[:last]
-		}
-		if l.queue, n = append(l.queue, b), n+1; l.ready() {
+		if l.queue, n = append(l.queue, l.newBatch()), n+1; l.ready() {
 			l.work.Signal()
 		}
 	}
@@ -133,6 +128,41 @@ func (l *lane) submit(g grain, tasks []task, dry bool) place {
 	b.entries = appendEntries(b.entries, g, tasks, dry)
 	b.size++
 	return place{lane: l, batch: b, index: b.size - 1, grain: g, dry: dry}
+}
+
+// sendAlone sends a request on its caller's goroutine, if the lane is idle. The
+// two hand-overs to a sender and back cost more than a round trip on loopback:
+// see BenchmarkLoneCaller.
+func (l *lane) sendAlone(g grain, tasks []task, dry bool) (place, bool) {
+	l.mu.Lock()
+	solo := l.solo
+	if solo == nil || l.sending > 0 || len(l.queue) > 0 || l.crowded {
+		l.mu.Unlock()
+		return place{}, false
+	}
+	b := l.newBatch()
+	l.solo = nil
+	l.sending++
+	l.mu.Unlock()
+
+	b.entries, b.size = appendEntries(b.entries, g, tasks, dry), 1
+	if !solo.send(b) {
+		solo = newSender(l, l.store.prompt)
+	}
+	l.mu.Lock()
+	if l.solo = solo; l.ready() {
+		l.work.Signal()
+	}
+	l.mu.Unlock()
+	return place{lane: l, batch: b, grain: g, dry: dry}, true
+}
+
+func (l *lane) newBatch() *batch {
+	b := &batch{opened: time.Now(), done: make(chan struct{})}
+	if last := len(l.spare) - 1; last >= 0 {
+		b.entries, l.spare = l.spare[last], l.spare[:last]
+	}
+	return b
 }
 
 func (l *lane) ready() bool { return len(l.queue) > 1 || len(l.queue) == 1 && l.sending < eagerSenders }
@@ -150,6 +180,7 @@ func (l *lane) next() *batch {
 	b := l.queue[0]
 	l.queue = append(l.queue[:0], l.queue[1:]...)
 	l.sending++
+	l.crowded = b.size > 1
 	return b
 }
 
@@ -171,51 +202,4 @@ func (l *lane) drop(err error) {
 	}
 	l.queue = nil
 	l.work.Broadcast()
-}
-
-// send is one sender. If a call outlasts the timeout, a timer ends the batch and
-// starts another sender; this one leaves when go-redis lets it.
-func (l *lane) send() {
-	s := l.store
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	var (
-		wire    encoder
-		current atomic.Pointer[batch]
-	)
-	late := time.AfterFunc(time.Hour, func() {
-		err := timeoutError(s.config.Timeout)
-		cancel()
-		s.health.count(s.config.Timeout, err)
-		l.trip(err)
-		current.Load().end(err)
-		l.landed(nil)
-		go l.send()
-	})
-	late.Stop()
-
-	for b := l.next(); b != nil; b = l.next() {
-		var call circuit.Call
-		counts := l.up()
-		if counts {
-			call, counts = l.breaker.Allow()
-		}
-		current.Store(b)
-		start := time.Now()
-		late.Reset(s.config.Timeout - start.Sub(b.opened))
-		err := wire.exchange(ctx, s, b.entries, &b.outcome)
-		if !late.Stop() {
-			b.end(nil) // if the timer has not got there yet, the answer is still good
-			return
-		}
-		s.health.count(time.Since(start), err)
-		if counts {
-			l.report(call, err)
-		}
-		b.end(nil)
-		if b.size > 1 {
-			runtime.Gosched() // let the callers come back first, or the next batch is tiny
-		}
-		l.landed(b.entries)
-	}
 }

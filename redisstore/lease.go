@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stint/stint"
@@ -16,99 +17,75 @@ const (
 	// the window, so its count stays exact.
 	LeaseTerm = 100 * time.Millisecond
 
-	// A lease is at most what is left ÷ (leaseSharers × nodes), so leases shrink
+	// A grant is at most what is left ÷ (leaseSharers × nodes), so grants shrink
 	// to nothing as a key runs out, and little is stranded on a quiet node.
 	leaseSharers = 4
-	// leaseGrowth bounds a lease by the demand since the last.
+	// leaseGrowth bounds a grant by the demand since the last.
 	leaseGrowth = 4
-	// maxLeases bounds the keys with a lease. Further keys ask Redis each time.
-	maxLeases = 10_000
 )
 
-// leases holds the quota that this node has taken ahead.
-type leases struct {
-	store *Store
+// A grant is a batch of quota that Redis counts as spent.
+type grant struct {
+	limit          stint.Limit
+	size           int64
+	beyond         int64 // what Redis had left after it
+	until          int64 // when it stops counting, by Redis's clock
+	asked, expires int64 // on the steady clock
 
-	mu     sync.RWMutex
-	byKey  map[usage]*lease
-	closed bool
+	left atomic.Int64 // negative once it has been surrendered
 }
 
-// A lease is one key's batch of quota. Redis counts it as spent.
+func (g *grant) serves(t *task, now int64) bool {
+	return now >= g.asked && now < g.expires && sameLimit(g.limit, t.Limit)
+}
+
+// add changes what is left, unless that has too little or has been surrendered.
+func (g *grant) add(units int64) (left int64, ok bool) {
+	for {
+		old := g.left.Load()
+		if old < 0 || old+units < 0 {
+			return 0, false
+		}
+		if g.left.CompareAndSwap(old, old+units) {
+			return old + units, true
+		}
+	}
+}
+
+// A lease is one key's succession of grants. Spending takes no lock.
 type lease struct {
+	store *Store
 	usage usage
+	grant atomic.Pointer[grant]
 	timer *time.Timer // gives back what is left, and later forgets the key
 
 	mu      sync.Mutex
-	limit   stint.Limit
-	left    int64
-	grant   stint.Verdict
-	asked   int64         // when it was asked for, on the steady clock
-	expires int64         // likewise
-	demand  int64         // the costs since it was asked for
-	scarce  bool          // Redis had nothing to spare, so waiting for a lease is no use
+	demand  int64         // since the grant was asked for, apart from what is still being counted in it
+	scarce  bool          // Redis had little to spare, so waiting for a grant is no use
 	filling chan struct{} // while one caller is asking Redis for the next
 	idle    bool
 	gone    bool
 }
 
-// decide takes what it can from leases, asks Redis for the rest of the request,
-// and puts everything back if any part is refused.
-func (ls *leases) decide(ctx context.Context, tasks []task) error {
-	var takenRoom, restRoom [4]task
-	taken, rest := takenRoom[:0], restRoom[:0]
-	var err error
-	refused := false
-	for i := range tasks {
-		t, done := &tasks[i], false
-		if t.leased && t.Mode == stint.Enforce && t.Cost > 0 && !refused && err == nil {
-			done, err = ls.take(ctx, t)
-		}
-		switch {
-		case !done:
-			rest = append(rest, *t)
-		case t.Verdict.Allowed:
-			taken = append(taken, *t)
-		default:
-			refused = true
-		}
-	}
-	if err == nil && len(rest) > 0 {
-		if err = ls.store.decide(ctx, rest, refused); err == nil {
-			refused = refused || !admitted(rest)
-			ls.amend(rest, refused)
-		}
-	}
-	if err != nil || refused {
-		ls.putBack(taken)
-	}
-	return err
-}
-
-// take answers a task from its lease, and asks for a new one if need be. It
+// take answers a task from the lease, and asks for a new grant if need be. It
 // reports false if the task must go to Redis like any other.
-func (ls *leases) take(ctx context.Context, t *task) (bool, error) {
-	clock := &ls.store.clock
-	l := ls.open(t)
-	if l == nil {
-		return false, nil
-	}
+func (l *lease) take(ctx context.Context, t *task) (bool, error) {
 	for waited := false; ; waited = true {
-		l.mu.Lock()
-		now := clock.steady()
-		if l.covers(t, now) {
-			l.left, l.demand = l.left-t.Cost, l.demand+t.Cost
-			at := clock.unix(now)
-			t.Verdict = stint.Verdict{Allowed: true, Remaining: l.grant.Remaining + l.left, At: at, ResetAfter: ticks(l.until() - at)}
-			l.mu.Unlock()
+		g := l.grant.Load()
+		if l.spend(g, t) {
+			yieldSometimes()
 			return true, nil
 		}
+		l.mu.Lock()
 		filling := l.filling
-		if filling == nil && !l.gone {
-			err := ls.fill(ctx, l, t, now)
+		switch {
+		case l.grant.Load() != g && !waited:
+			l.mu.Unlock()
+			continue
+		case filling == nil && !l.gone:
+			err := l.fill(ctx, t)
 			return err == nil, err
-		}
-		if l.gone || l.scarce || waited {
+		case l.gone || l.scarce || waited:
 			l.demand += min(t.Cost, t.Limit.Capacity())
 			l.mu.Unlock()
 			return false, nil
@@ -122,154 +99,86 @@ func (ls *leases) take(ctx context.Context, t *task) (bool, error) {
 	}
 }
 
-func (l *lease) covers(t *task, now int64) bool {
-	return l.left >= t.Cost && now >= l.asked && now < l.expires && sameLimit(l.limit, t.Limit)
+func (l *lease) spend(g *grant, t *task) bool {
+	clock := &l.store.clock
+	now := clock.steady()
+	if !g.serves(t, now) {
+		return false
+	}
+	left, ok := g.add(-t.Cost)
+	if ok {
+		at := min(clock.unix(now), g.until)
+		t.Verdict, t.grant = stint.Verdict{Allowed: true, Remaining: g.beyond + left, At: at, ResetAfter: ticks(g.until - at)}, g
+	}
+	return ok
 }
 
-// until is when the grant stops counting, by Redis's clock.
-func (l *lease) until() int64 { return l.grant.At + l.grant.ResetAfter.Microseconds() }
-
-// fill gives back the old lease and asks for the task's cost and a new one, in
-// one call. It is called with l.mu held, and releases it.
-func (ls *leases) fill(ctx context.Context, l *lease, t *task, now int64) error {
-	term := LeaseTerm.Microseconds()
-	pace := min(float64(term)/float64(max(now-l.asked, 1)), leaseGrowth)
+// fill gives back the old grant, and asks for the task's cost and a new grant,
+// in one call. It is called with l.mu held, and releases it.
+func (l *lease) fill(ctx context.Context, t *task) error {
+	now, term := l.store.clock.steady(), LeaseTerm.Microseconds()
+	tasks := l.surrender()
+	pace := min(float64(term)/float64(max(now-l.grant.Load().asked, 1)), leaseGrowth)
+	wanted := int64(min(float64(l.demand)*pace, stint.MaxCount))
 	ask := t.with(*t.Op)
-	ask.Mode, ask.more = borrow, int64(min(float64(l.demand)*pace, stint.MaxCount))
-	wanted, tasks := ask.more, append(ls.surrender(l), ask)
+	ask.Mode, ask.more = borrow, wanted
+	tasks = append(tasks, ask)
 	filled := make(chan struct{})
-	l.filling, l.demand, l.asked, l.idle = filled, min(t.Cost, t.Limit.Capacity()), now, false
+	l.filling, l.demand, l.idle = filled, min(t.Cost, t.Limit.Capacity()), false
 	l.mu.Unlock()
 
-	err := ls.store.decide(ctx, tasks, false)
+	err := l.store.decide(ctx, tasks, false)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.filling = nil
-	close(filled)
-	if err != nil {
+	defer close(filled)
+	if l.filling = nil; err != nil {
 		return err
 	}
 	ask = tasks[len(tasks)-1]
-	l.limit, l.left, l.grant, l.scarce = t.Limit, ask.more, ask.Verdict, ask.more < wanted && ask.more < batchRequests*t.Cost
 	if t.kind == algorithm.FixedWindow {
-		term = min(term, l.grant.ResetAfter.Microseconds())
+		term = min(term, ask.Verdict.ResetAfter.Microseconds())
 	}
-	l.expires = now + term // counted from before Redis read its clock, so never late
+	// The term runs from before Redis read its clock, so it never ends late.
+	g := &grant{limit: t.Limit, size: ask.more, beyond: ask.Verdict.Remaining, until: ask.Refund(0).Until, asked: now, expires: now + term}
+	g.left.Store(g.size)
+	l.grant.Store(g)
+	l.scarce = g.size < wanted && g.size/batchRequests < t.Cost
 	l.timer.Reset(LeaseTerm)
 	t.Verdict = ask.Verdict
-	t.Verdict.Remaining += l.left
+	t.Verdict.Remaining += g.size
 	return nil
 }
 
-// surrender empties a lease, and returns the refund of what was left, if any.
-// It is called with l.mu held. While Redis is down the rest is lost.
-func (ls *leases) surrender(l *lease) []task {
-	left := l.left
-	if l.left = 0; left == 0 || !ls.store.reachable(&l.usage) {
+// surrender ends the grant, and returns the refund of what was left, if any. It
+// is called with l.mu held. While Redis is down the rest is lost.
+func (l *lease) surrender() []task {
+	g := l.grant.Load()
+	left := g.left.Swap(-1)
+	if left >= 0 {
+		l.demand += g.size - left
+	}
+	if left <= 0 || !l.store.reachable(&l.usage) {
 		return nil
 	}
-	refund := stint.Op{Claim: stint.Claim{Limit: l.limit, Cost: -left}, Mode: stint.Force, Until: l.until()}
+	refund := stint.Op{Claim: stint.Claim{Limit: g.limit, Cost: -left}, Mode: stint.Force, Until: g.until}
 	return []task{newTask(&refund, l.usage.subject)}
 }
 
-// putBack undoes the tasks that were taken for a request that was then refused.
-func (ls *leases) putBack(taken []task) {
-	for i := range taken {
-		t, kept := &taken[i], false
-		if l := ls.find(&t.usage); l != nil && !t.Verdict.Fallback {
-			l.mu.Lock()
-			if kept = l.filling == nil && !l.idle && l.until() == t.Refund(0).Until; kept {
-				l.left += t.Cost
-			}
-			l.mu.Unlock()
-		}
-		if !kept {
-			ls.store.giveBack(taken[i : i+1])
-		}
-		t.Verdict.Remaining += t.Cost
-	}
-}
-
-// amend squares Redis's verdicts with this node's leases, which Redis takes to be spent.
-func (ls *leases) amend(tasks []task, refused bool) {
-	for i := range tasks {
-		t := &tasks[i]
-		l := ls.find(&t.usage)
-		if l == nil {
-			continue
-		}
-		l.mu.Lock()
-		if t.Mode == stint.Reset && !refused {
-			l.left = 0
-		} else if t.Mode == stint.Peek && l.covers(t, ls.store.clock.steady()) {
-			t.Verdict.Allowed, t.Verdict.RetryAfter = true, 0
-			t.Verdict.Remaining = min(t.Verdict.Remaining+l.left, t.Limit.Capacity())
-		}
-		l.mu.Unlock()
-	}
-}
-
-func (ls *leases) find(u *usage) *lease {
-	ls.mu.RLock()
-	defer ls.mu.RUnlock()
-	return ls.byKey[*u]
-}
-
-// open finds a task's lease or makes an empty one. It returns nil if there is no room.
-func (ls *leases) open(t *task) *lease {
-	if l := ls.find(&t.usage); l != nil {
-		return l
-	}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	l := ls.byKey[t.usage]
-	if l == nil && len(ls.byKey) < maxLeases && !ls.closed {
-		if ls.byKey == nil {
-			ls.byKey = map[usage]*lease{}
-		}
-		l = &lease{usage: t.usage, limit: t.Limit}
-		l.mu.Lock()
-		l.timer = time.AfterFunc(LeaseTerm, func() { ls.expire(l) })
-		l.mu.Unlock()
-		ls.byKey[t.usage] = l
-	}
-	return l
-}
-
-// expire ends a lease's term. A term later, if there is no new one, it forgets the key.
-func (ls *leases) expire(l *lease) {
+// expire ends a grant's term. It reports true a term later, if there has been no new one.
+func (l *lease) expire() (gone bool) {
 	l.mu.Lock()
-	refund := ls.surrender(l)
-	forget := l.idle && l.filling == nil
-	if l.gone = l.gone || forget; !l.gone {
-		l.idle = l.filling == nil
+	var refund []task
+	if l.filling == nil {
+		refund, l.gone, l.idle = l.surrender(), l.gone || l.idle, true
+	}
+	if gone = l.gone; !gone {
 		l.timer.Reset(LeaseTerm)
 	}
 	l.mu.Unlock()
-	if forget {
-		ls.mu.Lock()
-		delete(ls.byKey, l.usage)
-		ls.mu.Unlock()
-	}
 	if refund != nil {
-		ls.store.push(refund)
-		ls.store.refusals.forget(&l.usage)
+		l.store.push(refund)
+		l.store.refusals.forget(&l.usage)
 	}
-}
-
-// close gives back every lease.
-func (ls *leases) close() {
-	var refunds []task
-	ls.mu.Lock()
-	ls.closed = true
-	for _, l := range ls.byKey {
-		l.mu.Lock()
-		l.gone = true
-		l.timer.Stop()
-		refunds = append(refunds, ls.surrender(l)...)
-		l.mu.Unlock()
-	}
-	ls.mu.Unlock()
-	ls.store.push(refunds)
+	return gone
 }

@@ -86,50 +86,50 @@ func (r *refusals) find(t *task) *exhaustion {
 }
 
 // answer refuses a request that is part of a flood, and reports whether it did.
-// The other ops are not looked at, so the wait may be less than the true one.
+// A key that this node has not seen run out is taken to have room, so the wait
+// is too short if another node has just emptied one.
 func (r *refusals) answer(tasks []task) bool {
 	if r.clock.injected != nil {
 		return false
 	}
-	var now int64
-	recall := func(t *task) *exhaustion {
-		if t.Mode != stint.Enforce {
-			return nil
-		}
-		e := r.find(t)
-		if e == nil {
-			return nil
-		}
-		if now == 0 {
-			now = r.clock.steady()
-		}
-		if now-e.sent >= refusalLife || !e.refuses(t, now) {
-			return nil
-		}
-		return e
-	}
+	var room [4]*exhaustion
+	known, flooded := room[:0], false
 	for i := range tasks {
-		flood := recall(&tasks[i])
-		if flood == nil || flood.strikes < floodAfter {
-			continue
+		var e *exhaustion
+		if tasks[i].Mode == stint.Enforce {
+			e = r.find(&tasks[i])
 		}
-		verdict := flood.aged(now)
-		for j := range tasks {
-			if t := &tasks[j]; j == i {
-				t.Verdict = verdict
-			} else if e := recall(t); e != nil {
-				t.Verdict = e.aged(now)
-			} else {
-				t.Verdict = stint.Verdict{Allowed: true, Remaining: max(t.Cost, 0), At: verdict.At}
-			}
-		}
-		return true
+		known, flooded = append(known, e), flooded || e != nil && e.strikes >= floodAfter
 	}
-	return false
+	if !flooded {
+		return false
+	}
+
+	now, flood := r.clock.steady(), -1
+	for i, e := range known {
+		switch t := &tasks[i]; {
+		case e == nil:
+		case now-e.sent < refusalLife && e.refuses(t, now):
+			if t.Verdict = e.aged(now); e.strikes >= floodAfter {
+				flood = i
+			}
+		case e.aged(now).ResetAfter > 0:
+			return false // it may have the longer wait, which only Redis knows
+		default:
+			known[i] = nil
+		}
+	}
+	for i, e := range known {
+		if t := &tasks[i]; e == nil && flood >= 0 {
+			t.Verdict = stint.Verdict{Allowed: true, Remaining: max(t.Cost, 0), At: tasks[flood].Verdict.At}
+		}
+	}
+	return flood >= 0
 }
 
 // learn takes note of Redis's verdicts.
 func (r *refusals) learn(tasks []task, dry bool, sent, received int64) {
+	refused := dry || !admitted(tasks)
 	for i := range tasks {
 		t := &tasks[i]
 		switch v := &t.Verdict; {
@@ -137,23 +137,17 @@ func (r *refusals) learn(tasks []task, dry bool, sent, received int64) {
 		case t.givesBack() || t.more > 0:
 			r.forget(&t.usage)
 		case !v.Allowed && (t.Mode == stint.Enforce || t.Mode == borrow):
-			if !shared(tasks, i) { // else the verdict is about a sum of costs
+			if sharedCost(tasks, i) == 0 { // else the verdict is about a sum of costs
 				r.remember(t, sent, received)
 			}
-		case v.Remaining == 0 && t.spent() && !dry && admitted(tasks):
+		case refused:
+			if t.Mode == stint.Enforce && r.find(t) != nil {
+				r.forget(&t.usage) // it has room again
+			}
+		case v.Remaining == 0 && t.spent():
 			r.remember(t, sent, received)
 		}
 	}
-}
-
-// shared reports whether another enforced task has the usage of task i.
-func shared(tasks []task, i int) bool {
-	for j := range tasks {
-		if j != i && tasks[j].Mode == stint.Enforce && tasks[j].usage == tasks[i].usage {
-			return true
-		}
-	}
-	return false
 }
 
 // remember replaces the key's last verdict, or else the one that ends soonest.

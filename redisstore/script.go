@@ -3,10 +3,16 @@ package redisstore
 import (
 	"context"
 	"embed"
+	"fmt"
+	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/internal/algorithm"
 )
 
 //go:embed lua
@@ -16,22 +22,103 @@ var luaFiles embed.FS
 type script struct {
 	*redis.Script
 	source string
+	hash   any // boxed once
 }
 
-var (
-	decideScript  = lazyScript("prelude", "bucket", "fixed", "ledger", "sliding", "slots", "decide")
-	recordsScript = lazyScript("records")
+// constants are the names in capitals that the Lua files use.
+func constants(batch bool) map[string]any {
+	return map[string]any{
+		"BATCH":     batch,
+		"MAX_COUNT": algorithm.MaxCount, "MAX_USED": algorithm.MaxUsed, "MAX_WAIT": algorithm.MaxWait,
+		"MAX_LATE": algorithm.MaxLate, "SLOT_HINT": algorithm.SlotHint, "NEVER": wireNever,
+		"LEAKY_BUCKET": algorithm.LeakyBucket, "FIXED_WINDOW": algorithm.FixedWindow, "CONCURRENCY": algorithm.Concurrency,
+
+		// What take does with a cost.
+		"ASK": 0, "LOOK": 1, "SPEND": 2, "FORCE": 3,
+
+		// An op, and a limit with the places of its fields: see wire.go.
+		"OP_ENFORCE": stint.Enforce, "OP_OBSERVE": stint.Observe, "OP_PEEK": stint.Peek, "OP_RESET": stint.Reset,
+		"OP_BORROW": borrow, "OP_HOLD": hold, "FLAG_EXTRA": flagExtra, "FLAG_LAST": flagLast, "FLAG_DRY": flagDry,
+		"LIMIT_FORMAT": "'<BdddBddd'",
+		"KIND":         1, "COUNT": 2, "PERIOD": 3, "CAPACITY": 4, "SEGMENTS": 5,
+		"CALENDAR_FROM": 6, "FIRST_END": 7, "SECOND_END": 8, "ALGORITHM": 9, "TAKE": 10,
+
+		// The places in a plain state.
+		"AT": 1, "USED": 2, "CREDIT": 3, "EXPIRES": 4, "CHANGED": 5,
+
+		// A ledger. A window's slices fit in a page, and running totals wrap
+		// above any sum of live entries.
+		"LEDGER_HEAD": 32, "ENTRY_SIZE": 16, "PAGE": 72, "FIRST_PAGE_END": fmt.Sprintf("'%d'", 32+16*72-1), "WRAP": 1 << 48,
+
+		// The field of a concurrency key that is no holder's: theirs have 8 bytes.
+		"SUMMARY": "'sum'",
+
+		// The most records in one reply, and roughly the most bytes.
+		"RECORD_PAGE": 1000, "RECORD_BYTES": bytesPerCall,
+	}
+}
+
+var capitals = regexp.MustCompile(`\b[A-Z][A-Z_]+\b`)
+
+func newScript(batch bool, files ...string) *script {
+	var joined strings.Builder
+	for _, name := range files {
+		text, _ := luaFiles.ReadFile("lua/" + name + ".lua") // embedded, so it cannot fail
+		joined.Write(text)
+	}
+	values := constants(batch)
+	source := capitals.ReplaceAllStringFunc(joined.String(), func(name string) string {
+		if value, known := values[name]; known {
+			return fmt.Sprint(value)
+		}
+		return name
+	})
+	s := &script{Script: redis.NewScript(source), source: source}
+	s.hash = s.Hash()
+	return s
+}
+
+var recordsScript = sync.OnceValue(func() *script { return newScript(false, "records") })
+
+// needs says which parts a call's script must have. Redis runs every line of a
+// script for each call, so it has no others.
+type needs uint8
+
+const (
+	needsBucket needs = 1 << iota
+	needsFixed
+	needsSliding
+	needsSlots
+	needsBatch
 )
 
-func lazyScript(files ...string) func() script {
-	return sync.OnceValue(func() script {
-		var source strings.Builder
-		for _, name := range files {
-			text, _ := luaFiles.ReadFile("lua/" + name + ".lua") // embedded, so it cannot fail
-			source.Write(text)
+func needsOf(kind algorithm.Kind) needs {
+	return [...]needs{needsBucket, needsBucket, needsFixed, needsSliding, needsSliding, needsSlots}[kind]
+}
+
+var decideScripts [2 * needsBatch]atomic.Pointer[script]
+
+func (n needs) script() *script {
+	if s := decideScripts[n].Load(); s != nil {
+		return s
+	}
+	files := []string{"prelude"}
+	for _, part := range []struct {
+		file string
+		by   needs
+	}{
+		{"plain", needsBucket | needsFixed}, {"bucket", needsBucket}, {"fixed", needsFixed},
+		{"ledger", needsSliding}, {"sliding", needsSliding}, {"slots", needsSlots}, {"batch", needsBatch},
+	} {
+		if n&part.by != 0 {
+			files = append(files, part.file)
 		}
-		return script{redis.NewScript(source.String()), source.String()}
-	})
+	}
+	if n&needsBatch == 0 {
+		files = append(files, "one")
+	}
+	decideScripts[n].Store(newScript(n&needsBatch != 0, files...))
+	return decideScripts[n].Load()
 }
 
 // atMostOnce stops go-redis from resending a command whose reply was lost,
@@ -42,38 +129,31 @@ func (atMostOnce) NoRetry() bool { return true }
 
 // run sends calls of the decision script, in one pipeline if there are several,
 // and leaves each one's reply or error in it.
-func (s *Store) run(ctx context.Context, calls []call) {
-	s.transmit(ctx, calls, func(*call) bool { return true })
+func run(ctx context.Context, client redis.UniversalClient, calls []call) {
+	transmit(ctx, client, calls, func(*call) bool { return true })
 
-	// NOSCRIPT means that nothing ran, so these are safe to send again.
+	// NOSCRIPT means that nothing ran, so those calls are safe to send again.
 	unknown := func(c *call) bool { return redis.HasErrorPrefix(c.cmd.Err(), "NOSCRIPT") }
 	resend := false
 	for i := range calls {
 		if c := &calls[i]; c.cmd.Err() != nil && unknown(c) {
-			if !resend { // the first loads it for the rest
-				c.args[0], c.args[1] = "eval", decideScript().source
-			}
-			resend = true
+			c.args[0], c.args[1], resend = "eval", c.script.source, true
 		}
 	}
 	if resend && ctx.Err() == nil {
-		s.transmit(ctx, calls, unknown)
-		for i := range calls { // those that went to another server
-			calls[i].args[0], calls[i].args[1] = "eval", decideScript().source
-		}
-		s.transmit(ctx, calls, unknown)
+		transmit(ctx, client, calls, unknown)
 	}
 }
 
-func (s *Store) transmit(ctx context.Context, calls []call, wanted func(*call) bool) {
+func transmit(ctx context.Context, client redis.UniversalClient, calls []call, wanted func(*call) bool) {
 	if len(calls) == 1 {
 		if c := &calls[0]; wanted(c) {
 			c.cmd = redis.NewStringCmd(ctx, c.args...)
-			c.cmd.SetErr(s.client.Process(ctx, atMostOnce{c.cmd}))
+			c.cmd.SetErr(client.Process(ctx, atMostOnce{c.cmd}))
 		}
 		return
 	}
-	pipe := s.client.Pipeline()
+	pipe := client.Pipeline()
 	for i := range calls {
 		if c := &calls[i]; wanted(c) {
 			c.cmd = redis.NewStringCmd(ctx, c.args...)

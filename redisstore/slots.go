@@ -85,9 +85,6 @@ func (s *slots) note(t *task, applied bool) {
 	}
 	h.limit, t.freed = t.Limit, 0
 	if h.slots > 0 || fallback && h.shared { // with none, it is kept until Redis has heard
-		if s.held == nil {
-			s.held = map[holding]held{}
-		}
 		s.held[key] = h
 	} else {
 		delete(s.held, key)

@@ -29,6 +29,10 @@ const (
 	DefaultSlotLease = 10 * time.Second
 )
 
+// promptSlack lets a sender's own timer, which can tell a slow Redis from a busy
+// process, fire before the socket's.
+const promptSlack = 10 * time.Millisecond
+
 // formatVersion is in every key. It changes with what a key's name or value
 // means, so that two releases never misread each other.
 const formatVersion = "1"
@@ -80,6 +84,7 @@ func (c Config) check() error {
 // Store is a [stint.Store] on Redis. Close it to stop its goroutines.
 type Store struct {
 	client     redis.UniversalClient
+	prompt     *redis.Client // the same connections, with reads that end by themselves; or nil
 	ownsClient bool
 	config     Config
 	invalid    error // what is wrong with config
@@ -126,10 +131,15 @@ func New(client redis.UniversalClient, config Config) *Store {
 	s.clock.init(config.Clock)
 	s.refusals.init(&s.clock)
 	s.alone.init(s)
-	s.leases.store, s.slots.store = s, s
+	s.leases.store, s.leases.byKey = s, map[usage]*lease{}
+	s.slots.store, s.slots.held = s, map[holding]held{}
 	s.fleet.init(s)
 
-	switch client.(type) {
+	switch client := client.(type) {
+	case *redis.Client:
+		if s.invalid == nil {
+			s.prompt = client.WithTimeout(config.Timeout + promptSlack)
+		}
 	case *redis.ClusterClient, *redis.Ring:
 		s.slotted.Store(true)
 	}

@@ -47,8 +47,9 @@ type task struct {
 	kind   algorithm.Kind
 	leased bool
 
-	more  int64 // what a borrow asks for beyond its cost, and then what it got
-	freed int64 // the slots that a refund has taken off this node's list
+	more  int64  // what a borrow asks for beyond its cost, and then what it got
+	grant *grant // that the cost came from
+	freed int64  // the slots that a refund has taken off this node's list
 }
 
 func newTask(op *stint.Op, key subject) task {

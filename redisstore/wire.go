@@ -22,7 +22,8 @@ import (
 //	            d d d the span of the two calendar windows around now, or zeros
 //	each key    H a limit that uses it
 //	each op     B verb and flags, H limit, H key, d cost,
-//	            and with flagExtra: d until, late or more; 8 bytes of holder
+//	            and with flagExtra: d the total enforced on the key,
+//	            d until, late or more, and 8 bytes of holder
 //
 // The reply is the time and then three doubles for each op: remaining, retry and
 // reset. A retry above 0 is a refusal. Below 0 it is how far the admission was
@@ -40,19 +41,21 @@ const (
 
 // An entry is all that a sender needs of a task, so that its caller may leave.
 type entry struct {
-	usage               usage
-	limit               stint.Limit
-	cost, extra, holder int64
-	flags               uint8
-	kind                algorithm.Kind
-	grain               grain
+	usage         usage
+	limit         stint.Limit
+	cost, total   int64
+	extra, holder int64
+	flags         uint8
+	kind          algorithm.Kind
+	grain         grain
 }
 
 func appendEntries(entries []entry, g grain, tasks []task, dry bool) []entry {
 	for i := range tasks {
 		t := &tasks[i]
 		e := entry{usage: t.usage, limit: t.Limit, flags: uint8(t.Mode), kind: t.kind, grain: g}
-		e.cost = min(max(t.Cost, -algorithm.MaxUsed), algorithm.MaxUsed) // beyond that, all costs act alike
+		e.cost = wireCost(t.Cost)
+		e.total = e.cost + sharedCost(tasks, i)
 		switch {
 		case t.kind == algorithm.Concurrency:
 			e.holder = t.Holder
@@ -63,7 +66,7 @@ func appendEntries(entries []entry, g grain, tasks []task, dry bool) []entry {
 		case t.Cost < 0:
 			e.extra = t.Until
 		}
-		if e.extra != 0 || t.kind == algorithm.Concurrency {
+		if e.extra != 0 || e.total != e.cost || t.kind == algorithm.Concurrency {
 			e.flags |= flagExtra
 		}
 		entries = append(entries, e)
@@ -75,6 +78,19 @@ func appendEntries(entries []entry, g grain, tasks []task, dry bool) []entry {
 	return entries
 }
 
+// wireCost fits a cost in a double. Beyond these bounds, all costs act alike.
+func wireCost(cost int64) int64 { return min(max(cost, -algorithm.MaxUsed), algorithm.MaxUsed) }
+
+// sharedCost is what the other Enforce tasks ask of the key of task i.
+func sharedCost(tasks []task, i int) (sum int64) {
+	for j := range tasks {
+		if j != i && tasks[j].Mode == stint.Enforce && tasks[j].usage == tasks[i].usage {
+			sum += wireCost(tasks[j].Cost)
+		}
+	}
+	return sum
+}
+
 // An outcome is Redis's answers to a batch.
 type outcome struct {
 	sent, received int64 // on the steady clock
@@ -84,8 +100,9 @@ type outcome struct {
 
 // A call is one run of the script.
 type call struct {
-	args []any
-	cmd  *redis.StringCmd
+	script *script
+	args   []any
+	cmd    *redis.StringCmd
 }
 
 // A spot is where a request's verdicts start, counted in ops.
@@ -130,14 +147,14 @@ type encoder struct {
 
 // exchange asks Redis about entries. It returns an error if that shows Redis to
 // be failing; each request finds its own in the outcome.
-func (w *encoder) exchange(ctx context.Context, s *Store, entries []entry, o *outcome) error {
+func (w *encoder) exchange(ctx context.Context, s *Store, client redis.UniversalClient, entries []entry, o *outcome) error {
 	o.spots = w.group(entries)
 	o.calls = make([]call, len(w.members))
 	for i, members := range w.members {
-		o.calls[i].args = w.encode(s, members)
+		o.calls[i] = w.encode(s, members)
 	}
 	o.sent = s.clock.steady()
-	s.run(ctx, o.calls)
+	run(ctx, client, o.calls)
 	o.received = s.clock.steady()
 
 	var failure error
@@ -145,8 +162,8 @@ func (w *encoder) exchange(ctx context.Context, s *Store, entries []entry, o *ou
 		c, followed := &o.calls[i], i > 0
 		if reply := c.cmd.Val(); len(reply) == 8 { // the calendar that was sent did not reach Redis's time
 			s.clock.follow(number(reply), o.sent, o.received)
-			c.args, followed = w.encode(s, w.members[i]), true
-			s.run(ctx, o.calls[i:i+1])
+			*c, followed = w.encode(s, w.members[i]), true
+			run(ctx, client, o.calls[i:i+1])
 			o.received = s.clock.steady()
 		}
 		switch reply, err := c.cmd.Result(); {
@@ -198,14 +215,20 @@ func (w *encoder) callFor(group usage) uint16 {
 	return call
 }
 
-// encode returns the command for one call. Keys and limits are numbered from 1,
+// encode makes one call. Keys and limits are numbered from 1,
 // with the plain keys first so that one MGET reads them.
-func (w *encoder) encode(s *Store, members []*entry) []any {
+func (w *encoder) encode(s *Store, members []*entry) call {
 	clear(w.keys)
 	clear(w.limits)
 	w.firsts, w.ops = w.firsts[:0], w.ops[:0]
-	plain := 0
-	if slices.ContainsFunc(members, func(e *entry) bool { return e.kind >= algorithm.SlidingLog }) {
+	var parts needs
+	for _, e := range members {
+		parts |= needsOf(e.kind)
+	}
+	if e := members[0]; len(members) > 1 || e.flags != flagLast || !simple(e.limit) {
+		parts |= needsBatch
+	}
+	if parts&(needsSliding|needsSlots) != 0 {
 		for _, e := range members {
 			if e.kind < algorithm.SlidingLog {
 				w.keyOf(e)
@@ -231,11 +254,12 @@ func (w *encoder) encode(s *Store, members []*entry) []any {
 		}
 		w.ops = appendNumbers(appendIndex(appendIndex(append(w.ops, e.flags), limit), key), e.cost)
 		if e.flags&flagExtra != 0 {
-			w.ops = binary.LittleEndian.AppendUint64(appendNumbers(w.ops, e.extra), uint64(e.holder))
+			w.ops = binary.LittleEndian.AppendUint64(appendNumbers(w.ops, e.total, e.extra), uint64(e.holder))
 		}
 	}
 
-	args := append(make([]any, 0, 4+len(w.firsts)), "evalsha", decideScript().Hash(), len(w.firsts))
+	script, plain := parts.script(), 0
+	args := append(make([]any, 0, 4+len(w.firsts)), "evalsha", script.hash, len(w.firsts))
 	for i, e := range w.firsts {
 		if i == 0 || e.limit != w.firsts[i-1].limit {
 			limit = w.limits[e.limit]
@@ -248,8 +272,11 @@ func (w *encoder) encode(s *Store, members []*entry) []any {
 	}
 	appendIndex(appendIndex(w.input[:counts], uint16(plain)), uint16(len(w.limits)))
 	w.input = append(w.input, w.ops...)
-	return append(args, string(w.input))
+	return call{script: script, args: append(args, string(w.input))}
 }
+
+// simple is false for the limits that only batch.lua deals with.
+func simple(l stint.Limit) bool { return l.Capacity() > 0 && l.Config().Timezone == nil }
 
 func (w *encoder) keyOf(e *entry) uint16 {
 	key, known := w.keys[e.usage]

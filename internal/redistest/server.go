@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -87,6 +88,19 @@ func (s *Server) Info(section, field string) string {
 		}
 	}
 	return ""
+}
+
+// CPU is how much processor time the server has used.
+func (s *Server) CPU() (total time.Duration) {
+	s.t.Helper()
+	for _, field := range []string{"used_cpu_user", "used_cpu_sys"} {
+		part, err := time.ParseDuration(s.Info("cpu", field) + "s")
+		if err != nil {
+			s.t.Fatalf("reading %s: %v", field, err)
+		}
+		total += part
+	}
+	return total
 }
 
 // Kill is kill -9.

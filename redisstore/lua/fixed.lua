@@ -1,40 +1,36 @@
--- Fixed windows. The state is { the window's end, used, 0, expires }.
-function algorithms.fixed()
-  -- Redis has no calendar, so the node sends the ends of the windows around
-  -- its guess at the time. decide.lua has checked that the guess was good.
-  local function windowEnd(l)
-    if l.firstEnd == 0 then
-      return now - now % l.period + l.period
-    end
-    return now < l.firstEnd and l.firstEnd or l.secondEnd
-  end
-
-  local function take(l, s, _, cost, act)
-    local ends = s[1]
-    local used = now < ends and s[2] or 0
-    local allowed = cost <= l.count - used or act == FORCE
-    if allowed and act ~= LOOK and cost > 0 then
+-- Fixed windows. The state's time is the end of its window.
+do
+  local function take(l, s, t, cost, act)
+    local count, ends = l[COUNT], s[AT]
+    local used = t < ends and s[USED] or 0
+    local allowed = cost <= count - used or act == FORCE
+    if allowed and act >= SPEND and cost > 0 then
       if used == 0 then
-        ends = windowEnd(l)
-        s[1], s[4] = ends, expiry(ends)
+        if l[FIRST_END] == 0 then
+          ends = t - t % l[PERIOD] + l[PERIOD]
+        else -- Redis has no calendar, so the node sends the two ends around now
+          ends = t < l[FIRST_END] and l[FIRST_END] or l[SECOND_END]
+        end
+        s[AT], s[EXPIRES] = ends, ends + -ends % 1000
       end
       used = used + cost < MAX_USED and used + cost or MAX_USED
-      s[2], s.changed = used, true
+      s[USED], s[CHANGED] = used, true
     end
-    local remaining, reset = l.count - used, used > 0 and ends - now or 0
-    return remaining > 0 and remaining or 0, allowed and 0 or cost > l.count and NEVER or reset, reset
+    local reset = used > 0 and ends - t or 0
+    return count > used and count - used or 0, allowed and 0 or cost > count and NEVER or reset, reset
   end
 
-  local function refund(_, s, cost, ends)
-    if now >= s[1] or (ends ~= 0 and ends ~= s[1]) then
-      return
-    end
-    if cost >= s[2] then
-      resetPlain(s)
-    else
-      s[2], s.changed = s[2] - cost, true
+  fixed = { load = loadPlain, take = take, reset = resetPlain, save = savePlain }
+
+  if BATCH then
+    function fixed.refund(_, s, cost, ends)
+      if now >= s[AT] or (ends ~= 0 and ends ~= s[AT]) then
+        return
+      end
+      if cost >= s[USED] then
+        return resetPlain(s)
+      end
+      s[USED], s[CHANGED] = s[USED] - cost, true
     end
   end
-
-  return { load = loadPlain, take = take, refund = refund, reset = resetPlain, save = savePlain }
 end

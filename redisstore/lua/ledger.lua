@@ -3,18 +3,14 @@
 -- entries first to last count. A short ledger is read and written whole. A long
 -- one is read a page at a time and changed in place, and is moved down once
 -- half of it is dead, so that its length does not show in the cost of a call.
-local function ledgers()
-  local HEAD, SIZE, PAGE = 32, 16, 72 -- a window's slices fit in the first page
-  local WRAP = 2 ^ 48 -- of running totals; above any sum of live entries
-
-  local ledger = {}
-
+local ledger = {}
+do
   local function offset(i)
-    return HEAD + (i - 1) * SIZE
+    return LEDGER_HEAD + (i - 1) * ENTRY_SIZE
   end
 
   local function range(key, from, to)
-    return call('GETRANGE', key, format('%d', offset(from)), format('%d', offset(to + 1) - 1))
+    return call('GETRANGE', key, string.format('%d', offset(from)), string.format('%d', offset(to + 1) - 1))
   end
 
   -- entry returns the mark and the running total of entry i.
@@ -32,13 +28,13 @@ local function ledgers()
       page = range(s.key, start, start + PAGE - 1)
       s[start] = page
     end
-    return unpackAt('<dd', page, within * SIZE + 1)
+    return unpackAt('<dd', page, within * ENTRY_SIZE + 1)
   end
   ledger.entry = entry
 
   -- put replaces entry i, and makes it the last.
   function ledger.put(s, i, mark, total)
-    s.marks[i], s.totals[i], s.last, s.edited = mark, total % WRAP, i, min(s.edited, i)
+    s.marks[i], s.totals[i], s.last, s.edited = mark, total % WRAP, i, math.min(s.edited, i)
   end
 
   -- between is the units from one running total to a later one.
@@ -53,7 +49,7 @@ local function ledgers()
     while to <= s.last and not passes(entry(s, to)) do
       i, to, step = to + 1, to + step, step * 2
     end
-    to = min(to, s.last + 1)
+    to = math.min(to, s.last + 1)
     while i < to do
       local middle = math.floor((i + to) / 2)
       if passes(entry(s, middle)) then
@@ -70,7 +66,7 @@ local function ledgers()
   end
 
   function ledger.load(key)
-    local head = redis.pcall('GETRANGE', key, '0', '1183') -- up to the end of the first page
+    local head = redis.pcall('GETRANGE', key, '0', FIRST_PAGE_END)
     if type(head) == 'table' and not string.find(head.err, 'WRONGTYPE', 1, true) then
       error(head)
     end
@@ -91,18 +87,20 @@ local function ledgers()
 
   function ledger.save(key, s)
     local first, last = s.first, s.last
-    if first > last then
+    if not s.changed then
+      return
+    elseif first > last then
       call('DEL', key)
       return
     end
-    local edited, fresh = max(first, min(s.edited, last + 1)), {}
+    local edited, fresh = math.max(first, math.min(s.edited, last + 1)), {}
     for i = edited, last do
       fresh[#fresh + 1] = pack('<dd', s.marks[i], s.totals[i])
     end
     fresh = table.concat(fresh)
-    local live, ends = last - first + 1, deadline(expiry((entry(s, last))))
+    local live, ends = last - first + 1, deadline((entry(s, last)))
     if last > PAGE and first <= live and edited > first then
-      call('SETRANGE', key, format('%d', offset(edited)), fresh)
+      call('SETRANGE', key, string.format('%d', offset(edited)), fresh)
       call('SETRANGE', key, '0', pack('<dddd', s.at, s.used, first, last))
       call('PEXPIREAT', key, ends)
       return
@@ -113,6 +111,4 @@ local function ledgers()
     end
     call('SET', key, pack('<dddd', s.at, s.used, 1, live) .. kept .. fresh, 'PXAT', ends)
   end
-
-  return ledger
 end

@@ -10,7 +10,6 @@
 local call, format = redis.call, string.format
 local records, serials, expiries = KEYS[1], KEYS[2], KEYS[3]
 local cursor, now, linger = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
-local PAGE, PAGE_BYTES = 1000, 1048576
 
 local function highest(key)
   return tonumber(call('ZRANGE', key, '-1', '-1', 'WITHSCORES')[2]) or 0
@@ -40,10 +39,10 @@ if #dead > 0 then
   call('ZREM', expiries, unpack(dead))
 end
 
-local changed = call('ZRANGEBYSCORE', serials, '(' .. cursor, '+inf', 'WITHSCORES', 'LIMIT', '0', format('%d', PAGE))
-local reply, bytes = { cursor, #changed == 2 * PAGE and 'more' or '' }, 0
+local changed = call('ZRANGEBYSCORE', serials, '(' .. cursor, '+inf', 'WITHSCORES', 'LIMIT', '0', format('%d', RECORD_PAGE))
+local reply, bytes = { cursor, #changed == 2 * RECORD_PAGE and 'more' or '' }, 0
 for i = 1, #changed, 2 do
-  if bytes > PAGE_BYTES then
+  if bytes > RECORD_BYTES then
     reply[2] = 'more'
     break
   end

@@ -1,6 +1,5 @@
 -- Sliding logs and sliding windows, over a ledger. A log has no segments.
-function algorithms.sliding()
-  local ledger = ledgers()
+do
   local entry, put, between, search = ledger.entry, ledger.put, ledger.between, ledger.search
 
   -- live returns the first entry that counts at a time, the sum from there on,
@@ -21,7 +20,7 @@ function algorithms.sliding()
   -- markAt is when usage admitted at a time stops counting. Unlike its twin it
   -- counts from the start of the period, as a time times 64 does not fit.
   local function markAt(l, at)
-    local segments, period = l.segments, l.period
+    local segments, period = l[SEGMENTS], l[PERIOD]
     if segments == 0 then
       return at + period
     end
@@ -32,28 +31,28 @@ function algorithms.sliding()
 
   -- overhang is how far a mark is past the exact end of its slice, in 1/segments ticks.
   local function overhang(l, mark)
-    return mark % l.period * l.segments % l.period
+    return mark % l[PERIOD] * l[SEGMENTS] % l[PERIOD]
   end
 
   -- faded is how many whole units of the oldest live entry no longer count.
   local function faded(l, s, first, sum, total, at)
-    if l.segments == 0 or sum == 0 then
+    if l[SEGMENTS] == 0 or sum == 0 then
       return 0
     end
     local mark, through = entry(s, first)
-    local left = (mark - at) * l.segments - overhang(l, mark)
-    if left >= l.period then
+    local left = (mark - at) * l[SEGMENTS] - overhang(l, mark)
+    if left >= l[PERIOD] then
       return 0
     end
     local units = sum - between(through, total)
-    return units - mulDiv(units, left, l.period - 1, l.period)
+    return units - mulDiv(units, left, l[PERIOD] - 1, l[PERIOD])
   end
 
   -- fallsTo is the first time at which usage, now above room, is at most room.
   local function fallsTo(l, s, first, sum, total, room)
     local i = search(s, first, function(_, through) return between(through, total) <= room end)
     local mark, through = entry(s, i)
-    if l.segments == 0 then
+    if l[SEGMENTS] == 0 then
       return mark
     end
     if i > first then
@@ -61,30 +60,30 @@ function algorithms.sliding()
       sum = between(before, total)
     end
     local later = between(through, total)
-    local left = mulDiv(room - later, l.period, 0, sum - later)
-    return mark - mulDiv(overhang(l, mark), 1, left, l.segments)
+    local left = mulDiv(room - later, l[PERIOD], 0, sum - later)
+    return mark - mulDiv(overhang(l, mark), 1, left, l[SEGMENTS])
   end
 
   local function take(l, s, _, cost, act)
-    local at = max(now, s.at)
+    local at = math.max(now, s.at)
     local first, sum, lastMark, total = live(s, at)
     local gone, retry = faded(l, s, first, sum, total, at), 0
-    if cost > l.count - (sum - gone) and act ~= FORCE then
-      retry = cost > l.count and NEVER or fallsTo(l, s, first, sum, total, l.count - cost) - now
-    elseif act ~= LOOK and cost > 0 then
-      local units, mark = min(cost, MAX_USED - sum), markAt(l, at)
+    if cost > l[COUNT] - (sum - gone) and act ~= FORCE then
+      retry = cost > l[COUNT] and NEVER or fallsTo(l, s, first, sum, total, l[COUNT] - cost) - now
+    elseif act >= SPEND and cost > 0 then
+      local units, mark = math.min(cost, MAX_USED - sum), markAt(l, at)
       if units > 0 then
         put(s, sum > 0 and lastMark == mark and s.last or s.last + 1, mark, total + units)
         sum, lastMark = sum + units, mark
       end
       s.at, s.used, s.first, s.changed = at, sum, first, true
     end
-    return max(l.count - (sum - gone), 0), retry, sum > 0 and lastMark - now or 0
+    return math.max(l[COUNT] - (sum - gone), 0), retry, sum > 0 and lastMark - now or 0
   end
 
   -- refund takes from the entries marked ends or later, oldest first.
   local function refund(_, s, cost, ends)
-    local at = max(now, s.at)
+    local at = math.max(now, s.at)
     local first, sum, lastMark, total = live(s, at)
     if sum == 0 or (ends ~= 0 and ends <= at) or ends > lastMark then
       return
@@ -100,7 +99,7 @@ function algorithms.sliding()
     else
       local _, before = entry(s, from - 1)
       local marks, totals = {}, {}
-      cost = min(cost, between(before, total))
+      cost = math.min(cost, between(before, total))
       for i = from, s.last do
         local mark, through = entry(s, i)
         if between(before, through) > cost then
@@ -115,5 +114,5 @@ function algorithms.sliding()
     s.at, s.used, s.first, s.changed = at, sum, first, true
   end
 
-  return { load = ledger.load, take = take, refund = refund, reset = ledger.reset, save = ledger.save }
+  sliding = { load = ledger.load, take = take, refund = refund, reset = ledger.reset, save = ledger.save }
 end

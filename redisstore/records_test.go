@@ -1,0 +1,89 @@
+package redisstore
+
+import (
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/internal/redistest"
+	"github.com/stint/stint/internal/testkit"
+)
+
+func awaitValue(t *testing.T, records stint.Records, key, want string) {
+	t.Helper()
+	testkit.Eventually(t, key+" to be "+strconv.Quote(want), func() bool {
+		r, _ := records.Get(key)
+		return r.Value == want
+	})
+}
+
+func TestRecordsReachTheFleet(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	writer := newNode(t, server.Client(), Config{})
+	ours, theirs := writer.store.Records("bans"), newNode(t, server.Client(), Config{}).store.Records("bans")
+	const odd = "\x00{a}\r\n"
+	check(t, ours.Put(t.Context(), odd, odd, 90*24*time.Hour))
+	awaitValue(t, theirs, odd, odd)
+	put, _ := ours.Get(odd)
+	equal(t, "the record", theirs.List()[0], put)
+
+	version := theirs.Version()
+	check(t, theirs.(*records).sync(t.Context()))
+	equal(t, "the version with no change", theirs.Version(), version)
+	check(t, theirs.Delete(t.Context(), odd))
+	awaitValue(t, ours, odd, "")
+
+	for i := range 2500 { // several pages, by count and by size
+		check(t, ours.Put(t.Context(), strconv.Itoa(i), strings.Repeat("v", 1+i/2490*200_000), time.Hour))
+	}
+	check(t, writer.Close())
+	equal(t, "records on a new node", len(newNode(t, server.Client(), Config{}).store.Records("bans").List()), 2500)
+}
+
+func TestRecordsCrossAnOutage(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	nodes := openFleet(t, server.URL(), 2)
+	ours, theirs := nodes[0].store.Records("bans"), nodes[1].store.Records("bans")
+	check(t, ours.Put(t.Context(), "kept", "v", time.Hour))
+	check(t, ours.Put(t.Context(), "lifted", "v", time.Hour))
+	awaitValue(t, theirs, "lifted", "v")
+	server.Kill()
+	check(t, ours.Put(t.Context(), "during", "v", time.Hour))
+	check(t, ours.Delete(t.Context(), "lifted"))
+	server.Restart() // with no data
+	awaitValue(t, theirs, "during", "v")
+	awaitValue(t, theirs, "lifted", "")
+	awaitValue(t, theirs, "kept", "v")
+
+	check(t, nodes[0].Close())
+	testkit.Eventually(t, "the fleet to shrink", func() bool { return len(nodes[1].store.fleet.nodes.List()) == 1 })
+}
+
+func TestANodeThatWasAwayMissesNoDeletion(t *testing.T) {
+	t.Parallel()
+	var hours atomic.Int64
+	config := Config{Clock: func() time.Time { return time.Unix(2e9+3600*hours.Load(), 0) }}
+	server := redistest.Start(t)
+	ours := newNode(t, server.Client(), config).store.Records("bans").(*records)
+	theirs := newNode(t, server.Client(), config).store.Records("bans").(*records)
+	check(t, ours.Put(t.Context(), "lifted", "v", 24*time.Hour))
+	check(t, ours.Put(t.Context(), "kept", "v", 24*time.Hour))
+	check(t, ours.sync(t.Context()))
+	check(t, theirs.sync(t.Context()))
+
+	theirs.syncing.Lock()
+	check(t, ours.Delete(t.Context(), "lifted"))
+	check(t, ours.sync(t.Context()))
+	hours.Add(2)
+	check(t, ours.sync(t.Context()))
+	left, _ := server.Do("HLEN", "stint:1:{records:bans}").Int()
+	equal(t, "records in Redis", left, 1)
+	theirs.syncing.Unlock()
+	awaitValue(t, theirs, "lifted", "")
+	awaitValue(t, theirs, "kept", "v")
+}
