@@ -63,8 +63,10 @@ func (l *line) offer(ctx context.Context, name string, r stint.Request) {
 // expect ends requests until the gate is empty, and checks the order of the answers.
 func (l *line) expect(admitted, refused string) {
 	l.t.Helper()
-	for i := 0; i < len(l.inFlight); i++ {
-		l.inFlight[i].End(ok)
+	for len(l.inFlight) > 0 {
+		ticket := l.inFlight[0]
+		l.inFlight = l.inFlight[1:]
+		ticket.End(ok)
 	}
 	if got := [2]string{strings.Join(l.admitted, " "), strings.Join(l.refused, " ")}; got != [2]string{admitted, refused} {
 		l.t.Errorf("admitted and refused %q, want %q and %q", got, admitted, refused)

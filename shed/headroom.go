@@ -45,11 +45,12 @@ func (h *headroom) observe(s Sample) (knee float64, outgrown bool) {
 		h.review(h.window)
 	}
 
-	if s.InFlight >= h.limit {
+	switch {
+	case s.InFlight >= h.limit:
 		h.jam.add(s)
-	} else if h.last.futile() && h.last.inFlight() > leastSpare/8 {
+	case h.last.futile() && h.last.inFlight() > leastSpare/8:
 		h.jam, s.Shedding = h.last, true // callers give up before the limit is reached
-	} else {
+	default:
 		h.jam = window{}
 	}
 	if !s.Shedding || h.jam.ended < max(8, h.jam.inFlight()/8) {

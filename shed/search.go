@@ -94,8 +94,8 @@ func (s *search) observe(sample Sample) (calm window, over bool) {
 	s.scatter += (w.scatter() - s.scatter) / 2
 	s.fragile = s.fragile || s.jam.ended > 0 && w.outdoes(&s.jam)
 
-	// The end of a dip always restores the limit, overloaded or not.
-	if full := w.inFlight() > 0.85*float64(s.limit); s.stride >= 0 && !(full && (sample.Shedding || w.futile())) {
+	overloaded := w.inFlight() > 0.85*float64(s.limit) && (sample.Shedding || w.futile())
+	if !overloaded && s.stride >= 0 { // a dip is always judged, which restores the limit
 		s.calm++
 		return w, s.calm >= calmToEnd && !sample.Shedding
 	}
@@ -156,7 +156,9 @@ func (s *search) compare(w window, now time.Duration) {
 		s.step(-longer, now)
 	default:
 		change := s.margin() - min(rise, span)
-		if s.stride < 0 && s.rest > 3 {
+		if s.fragile {
+			change = (s.margin() - min(rise, 2*span)) / 2 // its latency rises about twice as fast
+		} else if s.stride < 0 && s.rest > 3 {
 			change /= 2 // a steady service: average out the noise
 		}
 		s.jam, s.rest = window{}, min(2*s.rest, maxRest)

@@ -1,50 +1,68 @@
-// Overload sets the shedder beside its peers: for speed, in a simulation of every
-// scenario, and over loopback. It draws the plots of docs/overload.md.
+// Overload sets the shedder beside its peers: for speed, over loopback, and in a
+// simulation of every scenario. It draws the plots of docs/overload.md.
 //
-//	go -C bench run ./overload [-plots DIR] [-only TEXT] [speed] [matrix] [plots] [gateway] [cpu]
+//	go -C bench run ./overload [-plots DIR] [-only TEXT] [speed] [gateway] [cpu] [plots] [matrix]
 package main
 
 import (
 	"flag"
+	"os"
 	"path/filepath"
 	"slices"
+	"testing"
 
 	"github.com/stint/stint/bench/internal/compare"
 	"github.com/stint/stint/internal/testkit"
 )
 
+var (
+	plots = flag.String("plots", "", "the folder to draw in (default: the repository's docs)")
+	only  = flag.String("only", "", "keep the matrix to the scenarios that have this text in their name")
+	serve = flag.String("serve-cpu", "", "be the CPU-bound service, on this address")
+)
+
 func main() {
-	plots := flag.String("plots", "", "the folder to draw in (default: the repository's docs)")
-	only := flag.String("only", "", "keep the matrix to the scenarios that have this text in their name")
-	serve := flag.String("serve-cpu", "", "be the CPU-bound service, on this address")
 	flag.Parse()
 	if *serve != "" {
 		serveCPU(*serve)
 		return
 	}
-	compare.Run(func(t *compare.T) {
-		if *plots == "" {
-			*plots = filepath.Join(testkit.Root(t), "docs")
+	// The peers need synctest's clock, which only a test can have.
+	everything := func(_, _ string) (bool, error) { return true, nil }
+	testing.Main(everything, []testing.InternalTest{{Name: "overload", F: func(test *testing.T) {
+		compare.Run(func(t *compare.T) { run(t, test) })
+		if !test.Failed() {
+			os.Exit(0) // without a PASS, which would say nothing of the targets
 		}
-		parts := map[string]func(){
-			"speed":   speed,
-			"matrix":  func() { matrix(t, *only) },
-			"plots":   func() { timelines(*plots) },
-			"gateway": func() { gateway(t) },
-			"cpu":     func() { cpuBound(t) },
+	}}}, nil, nil)
+}
+
+func run(t *compare.T, test *testing.T) {
+	if *plots == "" {
+		*plots = filepath.Join(testkit.Root(t), "docs")
+	}
+	all := []string{"speed", "gateway", "cpu", "plots", "matrix"}
+	parts := flag.Args()
+	if len(parts) == 0 {
+		parts = all
+	}
+	for _, part := range parts {
+		if !slices.Contains(all, part) {
+			t.Fatalf("there is no part %q; use any of %v", part, all)
 		}
-		all := []string{"speed", "gateway", "cpu", "plots", "matrix"}
-		names := flag.Args()
-		if len(names) == 0 {
-			names = all
+	}
+	for _, part := range parts {
+		switch part {
+		case "speed":
+			speed()
+		case "gateway":
+			gateway(t)
+		case "cpu":
+			cpuBound(t)
+		case "plots":
+			timelines(test, *plots)
+		case "matrix":
+			matrix(test, *only)
 		}
-		for _, name := range names {
-			if !slices.Contains(all, name) {
-				t.Fatalf("there is no part %q; use any of %v", name, all)
-			}
-		}
-		for _, name := range names {
-			parts[name]()
-		}
-	})
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/stint/stint/bench/internal/compare"
@@ -30,14 +31,14 @@ type cell struct {
 func (c cell) conditions() loadsim.Phase { return c.scenario.Phases[c.phase] }
 func (c cell) misses(rival int) []string { return c.scenario.Misses(c.conditions(), c.results[rival]) }
 
-func matrix(t *compare.T, only string) {
+func matrix(t *testing.T, only string) {
 	scenarios := slices.DeleteFunc(reported.Scenarios(), func(s loadsim.Scenario) bool {
 		return !strings.Contains(s.Group+"; "+s.Name, only)
 	})
 	if len(scenarios) == 0 {
 		t.Fatalf("no scenario has %q in its name; try \"thrashing\" or \"256 workers\"", only)
 	}
-	cells := simulate(scenarios)
+	cells := simulate(t, scenarios)
 	var groups []string
 	for _, c := range cells {
 		if !slices.Contains(groups, c.scenario.Group) {
@@ -72,7 +73,7 @@ func matrix(t *compare.T, only string) {
 }
 
 // simulate returns the cells that have a target.
-func simulate(scenarios []loadsim.Scenario) []cell {
+func simulate(t *testing.T, scenarios []loadsim.Scenario) []cell {
 	runs := make([][][][]loadsim.Result, len(scenarios)) // by scenario, rival, seed and phase
 	var jobs []func()
 	for i, scenario := range scenarios {
@@ -87,7 +88,7 @@ func simulate(scenarios []loadsim.Scenario) []cell {
 			}
 		}
 	}
-	inBubbles(jobs)
+	inBubbles(t, jobs)
 
 	var cells []cell
 	for i, scenario := range scenarios {

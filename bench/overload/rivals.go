@@ -30,19 +30,15 @@ type rival struct {
 }
 
 var rivals = []rival{
-	{"Stint", "#0072b2", ours(shed.Adaptive)},
+	{"Stint", "#0072b2", ours},
 	{"failsafe-go", "#d55e00", peer(failsafe)},
 	{"Vegas", "#009e73", peer(vegas)},
 	{"Gradient2", "#cc79a7", peer(gradient2)},
 	{"no limiter", "#777777", peer(unlimited)},
 }
 
-func ours(estimator func() shed.Estimator) func(loadsim.Scenario) loadsim.Maker {
-	return func(loadsim.Scenario) loadsim.Maker {
-		return func(clock func() time.Time) loadsim.Gate {
-			return shed.New(shed.Config{Estimator: estimator(), Clock: clock})
-		}
-	}
+func ours(loadsim.Scenario) loadsim.Maker {
+	return func(clock func() time.Time) loadsim.Gate { return shed.New(shed.Config{Clock: clock}) }
 }
 
 // An acquirer admits a request or refuses it at once, as the peers do by default.
@@ -148,27 +144,20 @@ func (h *peerHold) End(outcome stint.Outcome) {
 	h.release(outcome.Status == 504)
 }
 
-// inBubbles runs jobs on every core, each in a synctest bubble. Only a test can
-// open one, so it runs a test.
-func inBubbles(jobs []func()) {
+// inBubbles runs jobs on every core, each in a synctest bubble.
+func inBubbles(t *testing.T, jobs []func()) {
 	queue := make(chan func(), len(jobs))
 	for _, job := range jobs {
 		queue <- job
 	}
 	close(queue)
-	work := func(t *testing.T) {
-		var workers sync.WaitGroup
-		for range runtime.GOMAXPROCS(0) {
-			workers.Go(func() {
-				for job := range queue {
-					synctest.Test(t, func(*testing.T) { job() })
-				}
-			})
-		}
-		workers.Wait()
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for job := range queue {
+				synctest.Test(t, func(*testing.T) { job() })
+			}
+		})
 	}
-	testing.Init()
-	if !testing.RunTests(func(_, _ string) (bool, error) { return true, nil }, []testing.InternalTest{{Name: "simulation", F: work}}) {
-		panic("the simulation failed")
-	}
+	workers.Wait()
 }

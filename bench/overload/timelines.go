@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"testing"
 	"time"
 
 	"github.com/stint/stint/bench/internal/compare"
@@ -14,7 +15,7 @@ const plotStep = 2 * time.Second
 
 // timelines plays three stories of five minutes, which gives the peers' one-second
 // windows time to work. It draws each, and prints the figures of its main phase.
-func timelines(dir string) {
+func timelines(t *testing.T, dir string) {
 	service := loadsim.Uniform(50 * time.Millisecond)
 	phase := func(workers int, service loadsim.Service, load float64, length time.Duration) loadsim.Phase {
 		const settle = 10 * time.Second
@@ -50,7 +51,7 @@ func timelines(dir string) {
 				row[i] = fmt.Sprintf("%.0f%%, %s", 100*result.Goodput, compare.Times(result.Slowdown))
 			})
 		}
-		inBubbles(jobs)
+		inBubbles(t, jobs)
 		table.Row(append([]any{story.Name}, row...)...)
 		compare.Must(os.WriteFile(filepath.Join(dir, story.file), plot(story.Name, traces), 0o600))
 	}
