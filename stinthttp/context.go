@@ -21,6 +21,7 @@ func DecisionFrom(ctx context.Context) (stint.Decision, bool) {
 func Degraded(ctx context.Context) []string { return httpgate.From(ctx).Degraded() }
 
 // ReportCost states what the request of ctx really cost, for a gate that
-// reserved an estimate. The last call before the handler returns counts. It is
-// safe from any goroutine, and does nothing outside the middleware.
+// reserved an estimate, such as a policy behind [Middleware]. The last call
+// before the handler returns counts, and it is safe from any goroutine. It does
+// not change the claims of [Limit]: settle those with Charge or Refund.
 func ReportCost(ctx context.Context, cost int64) { httpgate.From(ctx).ReportCost(cost) }

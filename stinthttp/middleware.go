@@ -16,6 +16,7 @@ import (
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/clientaddr"
 	"github.com/stint/stint/internal/httpgate"
+	"github.com/stint/stint/internal/preflight"
 )
 
 // PrivateNetworks are the ranges that the internet does not route, loopback
@@ -49,24 +50,51 @@ func Middleware(gate stint.Gate, config Config) func(http.Handler) http.Handler 
 // counts by /64. Behind a load balancer, list its ranges or [PrivateNetworks],
 // or all callers will count as one.
 //
-// Handlers wrapped by the result of one call share their allowance. They get
-// the request untouched, so [DecisionFrom] finds nothing: for that, use [Limit].
+// Handlers wrapped by the result of one call share their allowance. CORS
+// preflights have their own, as with [Limit]. For [DecisionFrom], use Limit.
 func PerClient(rate stint.Rate, trustedProxies ...netip.Prefix) func(http.Handler) http.Handler {
 	lim := stint.New(stint.Config{})
 	limit := stint.TokenBucket("client", rate, 0)
 	trusted := slices.Clone(trustedProxies)
+	general := Limit(lim, func(r *http.Request) []stint.Claim {
+		return []stint.Claim{limit.For(ClientKey(r, trusted...))}
+	}, trusted...)
 	return func(next http.Handler) http.Handler {
-		return &httpgate.PerClient{Limiter: lim, Limit: limit, Next: next, Trusted: trusted}
+		fast, options := &httpgate.PerClient{Limiter: lim, Limit: limit, Next: next, Trusted: trusted}, general(next)
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodOptions {
+				options.ServeHTTP(w, r)
+			} else {
+				fast.ServeHTTP(w, r)
+			}
+		})
 	}
 }
 
 // Limit decides the claims of each request together. A request with none is
 // admitted, and a concurrency claim is held until the request ends.
-func Limit(lim *stint.Limiter, claims func(*http.Request) []stint.Claim) func(http.Handler) http.Handler {
+//
+// A browser's CORS preflight spends none of its claims, so that a call counts
+// once. It has no credentials, so it counts by its claims' keys and its address,
+// at 1,000 a minute or twice their rate. That is all that trustedProxies are for.
+func Limit(lim *stint.Limiter, claims func(*http.Request) []stint.Claim, trustedProxies ...netip.Prefix) func(http.Handler) http.Handler {
 	gate := stint.GateFunc(func(ctx context.Context, r *stint.Request) (stint.Ticket, error) {
+		if preflight.Is(r) {
+			return lim.Admit(ctx, forPreflight(claims(httpgate.Original(r)), r.Client)...)
+		}
 		return lim.Admit(ctx, claims(httpgate.Original(r))...)
 	})
-	return wrap(gate, Config{}, "")
+	return wrap(gate, Config{TrustedProxies: trustedProxies}, "")
+}
+
+// forPreflight gives each claim a generous stand-in.
+func forPreflight(claims []stint.Claim, client netip.Addr) []stint.Claim {
+	standIns := make([]stint.Claim, len(claims))
+	for i, c := range claims {
+		limit := stint.TokenBucket(c.Limit.Name()+" (preflight)", preflight.Rate(c.Limit), 0)
+		standIns[i] = limit.For(clientaddr.Key(client) + " " + c.Key)
+	}
+	return standIns
 }
 
 // ClientKey is the key of r's client address, for a claim: "192.0.2.1", or

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stint/stint"
@@ -85,6 +86,58 @@ func TestPerClientKeys(t *testing.T) {
 		if admitted != c.keys {
 			t.Errorf("%s: %d keys, want %d", name, admitted, c.keys)
 		}
+	}
+}
+
+// passes sends a request n times from one client behind a proxy, and counts the 200s.
+func passes(h http.Handler, n int, method, client, body string, header ...string) (passed int) {
+	for range n {
+		r := httptest.NewRequest(method, "/", strings.NewReader(body))
+		r.RemoteAddr = "10.0.0.1:1"
+		r.Header.Set("X-Forwarded-For", client)
+		for pair := range slices.Chunk(header, 2) {
+			r.Header.Add(pair[0], pair[1])
+		}
+		w := httptest.NewRecorder()
+		if h.ServeHTTP(w, r); w.Code == http.StatusOK {
+			passed++
+		}
+	}
+	return passed
+}
+
+func TestPreflightsHaveALimitOfTheirOwn(t *testing.T) {
+	asks := []string{"Origin", "https://app.test", "Access-Control-Request-Method", "PUT"}
+	for name, limited := range map[string]func(stint.Rate) http.Handler{
+		"PerClient": func(rate stint.Rate) http.Handler {
+			return stinthttp.PerClient(rate, stinthttp.PrivateNetworks...)(silent)
+		},
+		"Limit": func(rate stint.Rate) http.Handler {
+			user := stint.TokenBucket("user", rate, 0)
+			return stinthttp.Limit(stopped(), func(r *http.Request) []stint.Claim {
+				return []stint.Claim{user.For(r.Header.Get("Authorization"))}
+			}, stinthttp.PrivateNetworks...)(silent)
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			expect := func(what string, got, want int) {
+				if got != want {
+					t.Errorf("%s: %d %s passed, want %d", name, got, what, want)
+				}
+			}
+			h, pairs := limited(stint.PerMinute(40)), 0
+			for range 40 {
+				pairs += passes(h, 1, "OPTIONS", "192.0.2.1", "", asks...) * passes(h, 1, "PUT", "192.0.2.1", "")
+			}
+			expect("pairs", pairs, 40)
+			expect("plain OPTIONS", passes(h, 1, "OPTIONS", "192.0.2.1", ""), 0)
+			expect("with a body", passes(h, 1, "OPTIONS", "192.0.2.1", "data", asks...), 0)
+			expect("with a key", passes(h, 1, "OPTIONS", "192.0.2.1", "", append(asks, "X-API-Key", "k")...), 0)
+			expect("more preflights", passes(h, 1000, "OPTIONS", "192.0.2.1", "", asks...), 960)
+			expect("of another client's", passes(h, 1, "OPTIONS", "192.0.2.2", "", asks...), 1)
+			expect("under a fast limit", passes(limited(stint.PerSecond(10)), 1500, "OPTIONS", "192.0.2.1", "", asks...), 1200)
+			time.Sleep(2 * time.Minute) // PerClient's store stops its timer once it is empty
+		})
 	}
 }
 

@@ -1,0 +1,42 @@
+// Package preflight keeps a browser's CORS preflights off the limits of the calls
+// that they ask about, so that each call counts once.
+package preflight
+
+import (
+	"net/http"
+
+	"github.com/stint/stint"
+)
+
+// Is reports whether a request is a browser's question about another. A real
+// one has no body and no credentials, so a request with either cannot pass for
+// one to get round a limit.
+func Is(r *stint.Request) bool {
+	if r.Method != http.MethodOptions || len(r.Header("Origin")) == 0 || len(r.Header("Access-Control-Request-Method")) == 0 {
+		return false
+	}
+	for _, name := range [...]string{"Authorization", "Cookie", "Content-Type", "X-Api-Key"} {
+		if len(r.Header(name)) > 0 {
+			return false
+		}
+	}
+	if r.Identity != (stint.Identity{}) {
+		return false
+	}
+	body, _ := r.Fields.Body(1)
+	return len(body) == 0
+}
+
+// Rate leaves room for a preflight before each call that two callers at one
+// address may make under the fastest of limits, and is at least 1,000 a minute.
+// It is no higher because an application that ignores the method does a
+// preflight's work as it would any other's.
+func Rate(limits ...stint.Limit) stint.Rate {
+	perMinute := 1000.0
+	for _, limit := range limits {
+		if rate := limit.Config().Rate; rate.Period > 0 {
+			perMinute = max(perMinute, 2*float64(rate.Count)/rate.Period.Minutes())
+		}
+	}
+	return stint.PerMinute(int64(min(perMinute, stint.MaxCount)))
+}
