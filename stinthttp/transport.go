@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stint/stint"
@@ -53,11 +55,13 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx, call := r.Context(), t.retrier.Begin(key(r))
 	var kept *http.Response
 	for body := r.Body; ; {
-		response, sent, err := t.attempt(call, r, body)
+		var connected atomic.Bool
+		trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+		response, sent, err := t.attempt(call, r.WithContext(httptrace.WithClientTrace(ctx, trace)), body)
 		if !sent && kept != nil && ctx.Err() == nil {
 			return kept, nil
 		}
-		failure, failed := judge(r, response, err)
+		failure, failed := judge(r, response, err, connected.Load())
 		if err == nil && !failure.Throttled {
 			if reset, limit, ok := hint.Exhausted(response.Header, time.Now()); ok {
 				call.Exhausted(ctx, reset, limit)
@@ -79,10 +83,10 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 // CloseIdleConnections closes those of the base transport.
 func (t *Transport) CloseIdleConnections() { (&http.Client{Transport: t.Base}).CloseIdleConnections() }
 
-// attempt sends r once, unless the call is not admitted. It closes body.
-func (t *Transport) attempt(call *retry.Call, original *http.Request, body io.ReadCloser) (response *http.Response, sent bool, err error) {
-	ctx := original.Context()
-	r := original.WithContext(ctx) // a gate may change the copy's body and headers
+// attempt sends r once, unless the call is not admitted. It closes body, and
+// r is a copy that it or a gate may change.
+func (t *Transport) attempt(call *retry.Call, r *http.Request, body io.ReadCloser) (response *http.Response, sent bool, err error) {
+	ctx := r.Context()
 	r.Body, r.Host = body, cmp.Or(r.Host, r.URL.Host)
 	request := new(httpgate.Request)
 	request.Read(r, nil)

@@ -195,6 +195,49 @@ func TestConnectionFailures(t *testing.T) {
 	}
 }
 
+func TestAResetHTTP2StreamIsABrokenConnection(t *testing.T) {
+	var calls atomic.Int64
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if calls.Add(1) == 1 {
+			panic(http.ErrAbortHandler)
+		}
+		fmt.Fprint(w, r.Proto)
+	}))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	transport := &stinthttp.Transport{Base: server.Client().Transport, Retry: retry.Config{Backoff: time.Millisecond}}
+	for method, want := range map[string]string{"GET": "200 HTTP/2.0", "POST": "INTERNAL_ERROR"} {
+		calls.Store(0)
+		if got := fetch(t.Context(), transport, method, server.URL, nil); !strings.Contains(got, want) {
+			t.Errorf("%s: got %q after %d calls", method, got, calls.Load())
+		}
+	}
+}
+
+// A leaky bucket says after every request that nothing is left, and rounds its reset up to a second.
+func TestAServerThatPacesIsUsedInFull(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(time.Unix(1_800_000_000, 0))) // a reset in the year 2000 would read as a delay
+		lim := stint.New(stint.Config{})
+		defer lim.Close()
+		paced := stinthttp.Middleware(lim.Waiting(stint.LeakyBucket("pace", stint.PerSecond(100), 0).For("")), stinthttp.Config{})(silent)
+		transport := &stinthttp.Transport{Base: vendor(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Date", time.Now().UTC().Format(http.TimeFormat))
+			paced.ServeHTTP(w, r)
+		})}
+		start := time.Now()
+		for range 300 {
+			if got := fetch(t.Context(), transport, "GET", vendorURL, nil); got != "200 " {
+				t.Fatal(got)
+			}
+		}
+		if took := time.Since(start); took > 3*time.Second {
+			t.Errorf("300 requests at 100/s took %v", took)
+		}
+	})
+}
+
 func TestItSlowsDownWhenNothingIsLeft(t *testing.T) {
 	for reply, want := range map[string][2]time.Duration{
 		"200|X-RateLimit-Remaining: 0|X-RateLimit-Reset: 4":                         {4 * time.Second, 6 * time.Second},

@@ -12,10 +12,11 @@ import (
 )
 
 // judge reports whether an attempt failed in a way that time may mend, and how.
-func judge(r *http.Request, response *http.Response, err error) (f retry.Failure, failed bool) {
+// It is connected if it got as far as having a connection.
+func judge(r *http.Request, response *http.Response, err error, connected bool) (f retry.Failure, failed bool) {
 	replayable := r.Body == nil || r.Body == http.NoBody || r.GetBody != nil
 	if err != nil {
-		return retry.Failure{Repeatable: replayable && (neverSent(err) || idempotent(r))}, connectionFailed(err)
+		return retry.Failure{Repeatable: replayable && (neverSent(err) || idempotent(r))}, connectionFailed(err, connected)
 	}
 	status := response.StatusCode
 	if status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable && status != http.StatusForbidden {
@@ -43,8 +44,9 @@ func idempotent(r *http.Request) bool {
 }
 
 // connectionFailed leaves out what would only fail again, such as a bad
-// certificate or a name that does not exist.
-func connectionFailed(err error) bool {
+// certificate or a name that does not exist. HTTP/2 has no exported errors for
+// a reset stream or a GOAWAY, so any other error after connecting counts.
+func connectionFailed(err error, connected bool) bool {
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {
 		return !dns.IsNotFound
 	}
@@ -52,7 +54,7 @@ func connectionFailed(err error) bool {
 		return op.Op != "remote error" && op.Op != "local error" // TLS alerts
 	}
 	timeout, ok := errors.AsType[net.Error](err)
-	return ok && timeout.Timeout() || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+	return connected || ok && timeout.Timeout() || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 func neverSent(err error) bool {

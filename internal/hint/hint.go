@@ -8,8 +8,13 @@ import (
 	"time"
 )
 
-// longest is where a wait saturates.
-const longest = 366 * 24 * time.Hour
+const (
+	// longest is where a wait saturates.
+	longest = 366 * 24 * time.Hour
+	// From these on, a number is a moment. As a delay it would be 31 years.
+	unixSeconds = 1e9
+	unixMillis  = 1e12
+)
 
 // RetryAfter is the wait that a response asks for, or 0 if it asks for none
 // that can be read.
@@ -24,7 +29,7 @@ func RetryAfter(h http.Header, now time.Time) time.Duration {
 // If so it gives the longest wait for one to reset, and that one's size if known.
 func Exhausted(h http.Header, now time.Time) (reset time.Duration, limit int64, ok bool) {
 	note := func(text, size string) {
-		if d := wait(h, text, now); d >= reset {
+		if d := wait(h, text, now); d >= reset && !paces(text, size, d) {
 			reset, ok = d, true
 			limit, _ = strconv.ParseInt(size, 10, 64) // 0 if it is not known
 		}
@@ -50,6 +55,14 @@ func Exhausted(h http.Header, now time.Time) (reset time.Duration, limit int64, 
 		}
 	}
 	return reset, limit, ok
+}
+
+// paces reports whether a limit only spaces requests out, as a leaky bucket
+// does. It has nothing left after any request, and a reset so near is all the
+// rounding of two clocks to whole seconds.
+func paces(reset, size string, d time.Duration) bool {
+	moment, _ := strconv.ParseInt(reset, 10, 64) // 0 for any finer form
+	return size == "1" && moment >= unixSeconds && d <= 2*time.Second
 }
 
 func isZero(text string) bool {
@@ -91,10 +104,6 @@ func ietfItems(line string) (items []ietfItem) {
 // seconds or milliseconds, a Go duration, an HTTP date or RFC 3339. A moment is
 // measured against the response's Date, as the two clocks may differ.
 func wait(h http.Header, text string, now time.Time) time.Duration {
-	const (
-		unixSeconds = 1e9 // as a delay this would be 31 years
-		unixMillis  = 1e12
-	)
 	if text = strings.TrimSpace(text); text == "" {
 		return 0
 	}

@@ -45,19 +45,23 @@ func TestRetryAfter(t *testing.T) {
 func TestExhausted(t *testing.T) {
 	const not = -1
 	for text, want := range map[string]time.Duration{
-		"X-RateLimit-Remaining: 0|X-RateLimit-Reset: 1800000030":                                                                          30 * time.Second,
-		"X-RateLimit-Remaining: 1|X-RateLimit-Reset: 1800000030":                                                                          not,
-		"X-RateLimit-Remaining: 0|X-RateLimit-Reset: 1800000002.5":                                                                        2500 * time.Millisecond,
-		"X-RateLimit-Remaining: 0|X-RateLimit-Reset: 1800000007000":                                                                       7 * time.Second,
-		"X-RateLimit-Remaining: 0|X-RateLimit-Reset: 1800000030|X-RateLimit-Reset-After: 0.5":                                             500 * time.Millisecond,
-		"X-Rate-Limit-Remaining: 0|X-Rate-Limit-Reset: 12":                                                                                12 * time.Second,
-		"X-RateLimit-Remaining: 0":                                                                                                        0,
-		"X-Credits-Remaining: 0|X-Credits-Reset: 12":                                                                                      not,
+		"X-RateLimit-Remaining: 0|X-RateLimit-Reset: 1800000030":                              30 * time.Second,
+		"X-RateLimit-Remaining: 1|X-RateLimit-Reset: 1800000030":                              not,
+		"X-RateLimit-Remaining: 0|X-RateLimit-Reset: 1800000002.5":                            2500 * time.Millisecond,
+		"X-RateLimit-Remaining: 0|X-RateLimit-Reset: 1800000007000":                           7 * time.Second,
+		"X-RateLimit-Remaining: 0|X-RateLimit-Reset: 1800000030|X-RateLimit-Reset-After: 0.5": 500 * time.Millisecond,
+		"X-RateLimit-Remaining: 0|X-RateLimit-Limit: 1|X-RateLimit-Reset: 1800000002":         not,
+		"X-RateLimit-Remaining: 0|X-RateLimit-Limit: 1|X-RateLimit-Reset: 1800000003":         3 * time.Second,
+		"X-RateLimit-Remaining: 0|X-RateLimit-Limit: 1|X-RateLimit-Reset: 1":                  time.Second,
+		"X-RateLimit-Remaining: 0|X-RateLimit-Limit: 9|X-RateLimit-Reset: 1800000002":         2 * time.Second,
+		"X-Rate-Limit-Remaining: 0|X-Rate-Limit-Reset: 12":                                    12 * time.Second,
+		"X-RateLimit-Remaining: 0":                   0,
+		"X-Credits-Remaining: 0|X-Credits-Reset: 12": not,
 		"x-ratelimit-remaining-tokens: 0|x-ratelimit-reset-tokens: 6m0s|x-ratelimit-remaining-requests: 0|x-ratelimit-reset-requests: 1s": 6 * time.Minute,
 		"anthropic-ratelimit-requests-remaining: 0|anthropic-ratelimit-requests-reset: 2027-01-15T09:00:20+01:00":                         20 * time.Second,
 		`RateLimit: "day";r=50;t=3000, "minute";r=0;t=30`:                                                                                 30 * time.Second,
-		`RateLimit: "next";a=0;w=9`:                                                                                                       9 * time.Second,
-		`RateLimit: "x\";r=0;t=5,";r=3;t=9`:                                                                                               not,
+		`RateLimit: "next";a=0;w=9`:         9 * time.Second,
+		`RateLimit: "x\";r=0;t=5,";r=3;t=9`: not,
 	} {
 		if got, _, ok := Exhausted(header(text), now); ok != (want != not) || ok && got != want {
 			t.Errorf("%s: got %v %v, want %v", text, got, ok, want)
