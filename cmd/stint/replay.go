@@ -58,6 +58,7 @@ func replayCommand() *cobra.Command {
 	flags.BoolVar(&asJSON, "json", false, "print the report as JSON")
 	flags.StringVar(&page, "html", "", "also write the report to this `file`, as one page with charts")
 	flags.IntVar(&config.Top, "top", 10, "how many keys to list for each rule")
+	onlyOnce(flags, "config", "replay one policy at a time")
 	logFormatFlag(cmd, &logs)
 	return cmd
 }

@@ -50,7 +50,7 @@ The policy is read again when its file changes, and on SIGHUP.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&config.PolicyFile, "config", "", "the policy `file`")
+	flags.StringVarP(&config.PolicyFile, "config", "c", "", "the policy `file`")
 	flags.StringVar(&config.Limit, "limit", "", "in place of a policy, a `rate` for each client address, such as 100/min")
 	flags.StringSliceVar(&config.TrustedProxies, "trusted-proxies", nil, "address `ranges` whose X-Forwarded-For is believed, or \"private\"")
 	flags.StringVar(&config.Upstream, "upstream", "", "the `URL` of the service to protect: http, https or h2c")
@@ -73,6 +73,9 @@ The policy is read again when its file changes, and on SIGHUP.`,
 	flags.DurationVar(&config.DrainTimeout, "drain-timeout", 20*time.Second, "how long requests get to finish at a stop")
 	flags.StringVar(&logFormat, "log-format", "text", "the log's `format`: text or json")
 	flags.StringVar(&logLevel, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
+	onlyOnce(flags, "config", "put all the rules in one file")
+	onlyOnce(flags, "limit", "for several limits, write a rule for each in a policy and give --config")
+	onlyOnce(flags, "upstream", "a gateway has one upstream, which may be a load balancer")
 	return cmd
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -56,26 +55,6 @@ type Gateway struct {
 	scheme    string
 	batcher   batcher
 	failures  logsample.Sampler
-}
-
-// ParseUpstream reads the address of an upstream. With no scheme it is http.
-func ParseUpstream(text string) (*url.URL, error) {
-	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
-		text = "http://" + text
-	}
-	u, err := url.Parse(text)
-	switch {
-	case strings.Contains(text, "@"): // first, so that no message repeats a password
-		return nil, errors.New("it has a user name or password; leave them out, as callers' own Authorization is passed on")
-	case err != nil || u.Hostname() == "":
-		return nil, fmt.Errorf("%q is not a URL; write it as http://127.0.0.1:3000", text)
-	case u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "h2c":
-		return nil, fmt.Errorf("unknown scheme %q; use http, https, or h2c for HTTP/2 without TLS", u.Scheme)
-	case u.Path != "" && u.Path != "/" || u.RawQuery != "" || u.Fragment != "":
-		// Under a prefix, /../prefix/login would reach /login unseen by its rule.
-		return nil, fmt.Errorf("it has a path or query, but the upstream gets each path as it was sent; use %s://%s", u.Scheme, u.Host)
-	}
-	return u, nil
 }
 
 // New makes a gateway. It connects to nothing until there is a request.

@@ -56,6 +56,8 @@ func (c *Config) check() error {
 		return errors.New("--config and --limit are both given; keep one, or make the limit a rule with \"by: ip\"")
 	case c.PolicyFile == "" && c.Limit == "":
 		return errors.New("there are no limits; give --limit 100/min for each client address, or --config FILE")
+	case c.Upstream == "" && c.TLSCert+c.TLSKey != "":
+		return errors.New("--tls-cert and --tls-key are for the gateway, and there is no --upstream; --decide has no TLS, and --rls has --rls-cert")
 	case c.UpstreamTimeout < 0:
 		return errors.New("--upstream-timeout is negative; use 0 to wait for ever")
 	case c.Admin.off() && c.Admin.Alerts.Webhook != "":

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"sync/atomic"
 
 	"github.com/stint/stint/internal/gateway"
@@ -29,6 +30,15 @@ func openGateway(_ context.Context, n *node) (service, error) {
 	})
 	n.onClose(g.Close)
 	return n.httpService(g, tlsConfig), nil
+}
+
+// checkLoop is called once the doors listen. The gateway's, if any, is the first.
+func (n *node) checkLoop() error {
+	own := n.doors[0].listener.Addr().(*net.TCPAddr)
+	if upstream, err := gateway.ParseUpstream(n.config.Upstream); err == nil && gateway.LoopsTo(upstream, own) {
+		return fmt.Errorf("--upstream %s is the gateway's own address; give the gateway another port with --listen", upstream)
+	}
+	return nil
 }
 
 // serverTLS loads a certificate, now and on each SIGHUP. With no files it returns nil.

@@ -77,6 +77,11 @@ func (n *node) open(ctx context.Context) (err error) {
 	if n.trusted, err = clientaddr.ParseRanges(n.config.TrustedProxies...); err != nil {
 		return fmt.Errorf("--trusted-proxies: %w", err)
 	}
+	for _, prefix := range n.trusted {
+		if prefix.Bits() == 0 {
+			n.log.Warn("--trusted-proxies trusts every peer, so any caller can name its own address; list only your proxies", "range", prefix)
+		}
+	}
 	store, err := n.openStore(ctx)
 	if err != nil {
 		return err
@@ -110,6 +115,9 @@ func (n *node) open(ctx context.Context) (err error) {
 			return err
 		}
 		n.onClose(func() { _ = d.listener.Close() }) // closed already, unless the start failed
+	}
+	if err := n.checkLoop(); err != nil {
+		return err
 	}
 	return n.openState(ctx)
 }
