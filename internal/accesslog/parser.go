@@ -41,8 +41,19 @@ type parser struct {
 	headers slab[Header]
 }
 
-// parse fills in e, and returns the name of the line's format.
+// parse fills in e, and returns the name of the line's format. It looks past
+// the "web-1  | " that Docker Compose puts before each line.
 func (p *parser) parse(line string, e *Entry) (format string, err error) {
+	if format, err = p.parseBare(line, e); err != nil {
+		_, rest, _ := strings.Cut(line, " ")
+		if rest, prefixed := strings.CutPrefix(strings.TrimLeft(rest, " "), "| "); prefixed && rest != "" {
+			return p.parseBare(rest, e)
+		}
+	}
+	return format, err
+}
+
+func (p *parser) parseBare(line string, e *Entry) (format string, err error) {
 	if p.custom != nil {
 		return p.parseText(line, e, []*template{p.custom})
 	}

@@ -46,6 +46,8 @@ var lines = []struct{ format, line, want string }{
 	{"combined with a host", `shop.example:443 ::ffff:192.0.2.1 - - ` + stamp + ` "GET /a HTTP/1.1" 200 1 "-" "-"`,
 		"10:00:07 192.0.2.1 GET shop.example:443/a 200 1B"},
 	{"combined with a host", `10.0.0.1:80 192.0.2.1 - - ` + stamp + ` "GET /a HTTP/1.1" 200 1`, "10:00:07 192.0.2.1 GET 10.0.0.1:80/a 200 1B"},
+	{"combined", `web-1    | 192.0.2.1 - - ` + stamp + ` "GET /a HTTP/1.1" 200 1`, "10:00:07 192.0.2.1 GET /a 200 1B"},
+	{"combined", `web-10 | 192.0.2.1 - - ` + stamp + ` "GET /a HTTP/1.1" 200 1`, "10:00:07 192.0.2.1 GET /a 200 1B"},
 	{"combined", `192.0.2.1 identd ann ` + stamp + ` "GET /a HTTP/1.1" 200 1`, "10:00:07 192.0.2.1 GET /a user=ann 200 1B"},
 	{"Traefik common", `192.0.2.1 - - ` + stamp + ` "GET /a HTTP/1.1" 200 2 "-" "-" 9 "r@file" "http://10.0.0.2" 2500ms`,
 		"10:00:07 192.0.2.1 GET /a 200 2B 2.5s"},

@@ -38,16 +38,21 @@ func AppendKey(dst []byte, addr netip.Addr, bitsV4, bitsV6 int) []byte {
 	if !addr.IsValid() {
 		return append(dst, "unknown"...)
 	}
-	if addr = addr.Unmap().WithZone(""); addr.Is6() && nat64.Contains(addr) {
-		bytes := addr.As16()
-		addr = netip.AddrFrom4([4]byte(bytes[12:]))
-	}
 	bits := bitsV6
-	if addr.Is4() {
+	if addr = Native(addr); addr.Is4() {
 		bits = bitsV4
 	}
 	if bits >= addr.BitLen() {
 		return addr.AppendTo(dst)
 	}
 	return netip.PrefixFrom(addr, bits).Masked().AppendTo(dst)
+}
+
+// Native is addr without its zone, and as IPv4 if it only stands for that.
+func Native(addr netip.Addr) netip.Addr {
+	if addr = addr.Unmap().WithZone(""); addr.Is6() && nat64.Contains(addr) {
+		bytes := addr.As16()
+		return netip.AddrFrom4([4]byte(bytes[12:]))
+	}
+	return addr
 }

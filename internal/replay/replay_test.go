@@ -86,6 +86,17 @@ func play(t *testing.T, policy string, hits ...hit) *Report {
 }
 
 // The figures come from a model in exact fractions, and are kept beside the log.
+func TestCallersAreCountedAsTheyAreKeyed(t *testing.T) {
+	var hits []hit
+	for _, ip := range []string{"192.0.2.1", "64:ff9b::192.0.2.1", "64:ff9b::192.0.2.2", "64:ff9b::192.0.2.3", "2001:db8::1", "2001:db8::2"} {
+		hits = append(hits, hit{ip: ip})
+	}
+	report := run(t, "rules: [{name: r, by: ip, rate: 9/min}]", open(t, "-", logOf(hits...)))
+	if report.Callers != 4 || report.Rules[0].Keys != 4 {
+		t.Errorf("%d callers under %d keys, want 4", report.Callers, report.Rules[0].Keys)
+	}
+}
+
 func TestRealTraffic(t *testing.T) {
 	path := testkit.SharedData(t, "erddap-access.log")
 	for _, c := range []struct {

@@ -126,6 +126,7 @@ func (t *tally) decision(event *stint.Event, e *accesslog.Entry, now int64) {
 
 // hashCaller tells callers apart as [clientaddr.Key] does, without spelling them.
 func hashCaller(addr netip.Addr) uint64 {
+	addr = clientaddr.Native(addr)
 	bytes := addr.As16()
 	if addr.Is4() {
 		return xxhash.Sum64(bytes[:])
