@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	rounds  = flag.Int("rounds", 5, "how many times to measure each")
+	rounds  = flag.Int("rounds", 3, "how many times to measure each")
 	seconds = flag.Int("seconds", 2, "the length of one measurement")
 	only    = flag.String("only", "", "measure only \"check\" or \"rls\"")
 	peer    = flag.String("ratelimit", os.Getenv("STINT_BENCH_RATELIMIT"),

@@ -44,7 +44,9 @@ The policy is read again when its file changes, and on SIGHUP.`,
 			signal.Notify(hangups, syscall.SIGHUP)
 			defer signal.Stop(hangups)
 			config.Reload = hangups
-			defer runtime.KeepAlive(heapFloor())
+			if config.Upstream != "" || config.RLS.Address != "" { // --decide alone discards little, and is faster in a small heap
+				defer runtime.KeepAlive(heapFloor())
+			}
 			return server.Run(cmd.Context(), config)
 		},
 	}

@@ -24,7 +24,7 @@ static_resources:
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
                       transport_api_version: V3
-                      # Admit while Stint cannot be reached. Envoy takes any 5xx for that too.
+                      # Admit while Stint cannot be reached.
                       failure_mode_allow: true
                       # Authorization always goes. Add each other header that the policy reads.
                       allowed_headers:

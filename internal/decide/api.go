@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,9 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/answer"
@@ -74,14 +78,20 @@ func (h *Handler) serveAPI(w http.ResponseWriter, r *http.Request, do verb) {
 
 // decode takes no unknown field, since a misspelt one would change the question in silence.
 func decode(body io.Reader, into any) error {
-	decoder := json.NewDecoder(body)
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
-	if err == nil && decoder.More() {
-		err = errors.New("more follows the first object")
-	}
+	data, err := io.ReadAll(body)
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return errTooLarge
+	}
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data) // as curl -d @file sends a file from Windows
+	}
+	if err != nil {
+		return badRequest("the body could not be read to its end")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err = decoder.Decode(into); err == nil && decoder.More() {
+		err = errors.New("more follows the first object")
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
 		return badRequest("%.100s cannot be a JSON %.40s; see /v1/openapi.yaml", wrong.Field, wrong.Value)

@@ -13,8 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/goccy/go-yaml"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+	"go.yaml.in/yaml/v4"
 )
 
 const apiRules = `
@@ -29,12 +29,12 @@ rules:
 
 // schemas are those of the OpenAPI description, by name.
 var schemas = sync.OnceValue(func() map[string]*jsonschema.Schema {
-	text, err := yaml.YAMLToJSON(openAPI)
-	if err != nil {
+	var description any
+	if err := yaml.Unmarshal(openAPI, &description); err != nil {
 		panic(err)
 	}
 	compiler, all := jsonschema.NewCompiler(), map[string]*jsonschema.Schema{}
-	if err := compiler.AddResource("openapi.json", parse(string(text))); err != nil {
+	if err := compiler.AddResource("openapi.json", description); err != nil {
 		panic(err)
 	}
 	for _, name := range []string{"Question", "Ending", "Decision", "Error"} {
@@ -105,7 +105,9 @@ const (
 
 func TestEndingFreesSlotsAndSettlesCosts(t *testing.T) {
 	h := newHandler(t, apiRules, Config{APIOnly: true})
-	end := func(ticket, outcome string) { ask(t, h, "end", fmt.Sprintf(`{"ticket": %q, %s}`, ticket, outcome), `{}`) }
+	end := func(ticket, outcome string) {
+		ask(t, h, "end", fmt.Sprintf(`{"ticket": %q, %s}`, ticket, outcome), `{}`)
+	}
 	ticket := ask(t, h, "allow", job, `{"allowed": true, "ttl": 60}`)
 	ask(t, h, "allow", job, `{"code": "CONCURRENCY_LIMIT_EXCEEDED", "ticket": null}`)
 	end(ticket, `"status": 200, "cost": 300`)
@@ -184,7 +186,10 @@ func TestABadQuestionNamesItsMistakeAndSpendsNothing(t *testing.T) {
 	if w := send(h, "GET", "/v1/allow", question); w.Code != 405 {
 		t.Errorf("GET got %d", w.Code)
 	}
-	ask(t, h, "allow", question, `{"remaining": 9}`)
+	if w := send(h, "POST", "/v1/allow", "\ufeff"+question+"\r\n"); w.Code != 200 {
+		t.Errorf("a file from Windows got %d %s", w.Code, w.Body)
+	}
+	ask(t, h, "allow", question, `{"remaining": 8}`)
 }
 
 func TestTheDescriptionListsEveryVerb(t *testing.T) {

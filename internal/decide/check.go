@@ -63,8 +63,20 @@ func (h *Handler) check(w http.ResponseWriter, r *http.Request, p proxy) {
 	case t.Allowed:
 		answer.Headers(w.Header(), &t)
 	default:
+		if p == envoy && answer.Status(&t) >= http.StatusInternalServerError {
+			asTooManyRequests(&t)
+		}
 		answer.Refuse(w, &t)
 	}
+}
+
+// asTooManyRequests is for Envoy, which takes a 5xx for our own failure and may then admit the request.
+func asTooManyRequests(t *stint.Ticket) {
+	var changed stint.Answer
+	if t.Answer != nil {
+		changed = *t.Answer
+	}
+	changed.Status, t.Answer = http.StatusTooManyRequests, &changed
 }
 
 // forwarded is the request that a proxy asks about, as that proxy saw it: its

@@ -71,11 +71,16 @@ rules: [{name: client, by: ip, rate: 1/h}]`, Config{})
 	}
 }
 
-func TestNginxGetsABare403(t *testing.T) {
+func TestARefusalIsInTheProxysOwnDialect(t *testing.T) {
 	h := newHandler(t, `rules: [{name: none, by: ip, rate: 0/h, status: 503, message: "two\nlines"}]`, Config{})
 	w := send(h, "GET", "/check/nginx", "", about("203.0.113.1", "/")...)
 	if w.Code != 403 || w.Body.Len() > 0 || w.Header().Get("Stint-Status") != "503" || !strings.HasSuffix(w.Header().Get("Stint-Body"), `"two\nlines","rule":"none"}}`) {
 		t.Errorf("got %d %v %s", w.Code, w.Header(), w.Body)
+	}
+	for target, want := range map[string]int{"/check/envoy/": 429, "/check": 503} {
+		if w := send(h, "GET", target, "", about("203.0.113.1", "/")...); w.Code != want {
+			t.Errorf("%s: got %d, want %d", target, w.Code, want)
+		}
 	}
 }
 

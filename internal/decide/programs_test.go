@@ -58,6 +58,7 @@ func TestTheExampleCallersRun(t *testing.T) {
 type stack struct {
 	t       *testing.T
 	addr    string
+	origin  string
 	stint   *httptest.Server
 	ports   *strings.Replacer
 	reached atomic.Int64
@@ -65,8 +66,8 @@ type stack struct {
 
 func newStack(t *testing.T) *stack {
 	t.Parallel()
-	s := &stack{t: t, addr: testkit.FreeAddr(t), stint: httptest.NewServer(newHandler(t, `
-cors: {origins: "https://app.example.com"}
+	s := &stack{t: t, origin: "https://app.example.com", addr: testkit.FreeAddr(t), stint: httptest.NewServer(newHandler(t, `
+cors: {origins: "https://*.example.com"}
 exempt: [{path: /healthz}]
 block: [{path: /private}]
 rules:
@@ -90,7 +91,7 @@ func (s *stack) post(target string) (*http.Response, string) {
 	r, _ := http.NewRequest(http.MethodPost, "http://"+s.addr+target, strings.NewReader("hello"))
 	r.Host, r.Header = "shop.example.com", http.Header{
 		"X-Forwarded-For": {fmt.Sprint("203.0.113.", s.reached.Load())}, "X-Forwarded-Uri": {"/healthz"}, "X-Forwarded-Method": {"GET"},
-		"X-Forwarded-Host": {"example.org"}, "Stint-Degraded": {"forged"}, "Origin": {"https://app.example.com"},
+		"X-Forwarded-Host": {"example.org"}, "Stint-Degraded": {"forged"}, "Origin": {s.origin},
 	}
 	res, err := http.DefaultClient.Do(r)
 	if err != nil {
@@ -147,6 +148,8 @@ http { access_log off; types { text/html html; } include stint.conf;
 	testkit.Start(t, exec.Command(testkit.Program(t, "nginx"), "-e", "stderr", "-p", dir, "-c", main), s.addr)
 	s.play("/orders/old?kind=new", true) // an internal redirect is charged once
 	s.expect("/.stint", 404, "")
+	s.origin = "https://" + strings.Repeat("a", 8000) + ".example.com"
+	s.expect("/orders?kind=new", 429, "RATE_LIMIT_EXCEEDED")
 	s.stint.Close()
 	s.expect("/orders?kind=new", 200, "POST 5 []")
 }

@@ -33,7 +33,9 @@ func openDecide(_ context.Context, n *node) (service, error) {
 	if token == "" {
 		n.warnIfExposed("--decide", config.Address, "set STINT_DECIDE_TOKEN")
 	}
-	return n.httpService(handler, nil), nil
+	s := n.httpService(handler, nil)
+	s.lazyDeadlines = true
+	return s, nil
 }
 
 // warnIfExposed is for a door that believes whoever calls it.

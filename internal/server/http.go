@@ -33,6 +33,8 @@ type httpService struct {
 	handler http.Handler
 	stall   time.Duration
 	abort   context.CancelFunc
+	// lazyDeadlines is for a door of tiny requests: see [lazyConn].
+	lazyDeadlines bool
 
 	begun, ended atomic.Uint64 // requests
 }
@@ -54,7 +56,11 @@ func (n *node) httpService(handler http.Handler, tlsConfig *tls.Config) *httpSer
 }
 
 func (s *httpService) Serve(l net.Listener) (err error) {
-	if l = (stallListener{l, s.stall}); s.server.TLSConfig != nil {
+	guarded := stallListener{l, s.stall}
+	if l = guarded; s.lazyDeadlines {
+		l = lazyListener{guarded}
+	}
+	if s.server.TLSConfig != nil {
 		err = s.server.ServeTLS(l, "", "")
 	} else {
 		err = s.server.Serve(l)
