@@ -32,11 +32,12 @@ func (a *adaptive) Limit() int {
 }
 
 func (a *adaptive) Observe(s Sample) {
-	if !a.overloaded {
-		if knee, outgrown := a.headroom.observe(s); outgrown {
-			a.overloaded, a.search = true, newSearch(knee, a.headroom.jam, a.headroom.scatter, s.At)
-		}
-	} else if calm, over := a.search.observe(s); over {
-		a.overloaded, a.headroom = false, resumeHeadroom(a.search.limit, calm)
+	if a.overloaded && a.search.isOver(s) {
+		*a = adaptive{}
+	}
+	if a.overloaded {
+		a.search.observe(s)
+	} else if knee, outgrown := a.headroom.observe(s); outgrown {
+		a.overloaded, a.search = true, newSearch(knee, a.headroom.jam, a.headroom.scatter, s.At)
 	}
 }

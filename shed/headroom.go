@@ -22,13 +22,6 @@ type headroom struct {
 
 const leastSpare, mostSpare = 64, 1024
 
-// resumeHeadroom starts from a calm window at the end of an overload.
-func resumeHeadroom(limit int, calm window) headroom {
-	h := headroom{limit: max(limit, leastSpare)}
-	h.review(calm)
-	return h
-}
-
 // observe returns a first guess at the knee, once the service has outgrown the limit.
 func (h *headroom) observe(s Sample) (knee float64, outgrown bool) {
 	if h.limit == 0 {
@@ -42,13 +35,13 @@ func (h *headroom) observe(s Sample) (knee float64, outgrown bool) {
 	// The first window is short, as until it closes every request proves its level.
 	h.window.add(s)
 	if h.usual == 0 && h.window.ended >= 16 || h.window.holds(max(32, h.usual*h.pace, 20*h.scatter)) {
-		h.review(h.window)
+		h.review()
 	}
 
 	switch {
 	case s.InFlight >= h.limit:
 		h.jam.add(s)
-	case h.last.futile() && h.last.inFlight() > leastSpare/8:
+	case h.last.futile() && h.last.inFlight() > leastSpare/8 && h.slowed():
 		h.jam, s.Shedding = h.last, true // callers give up before the limit is reached
 	default:
 		h.jam = window{}
@@ -63,10 +56,13 @@ func (h *headroom) observe(s Sample) (knee float64, outgrown bool) {
 // proves also looks at the last window, because cheap requests that pass by the
 // bottleneck stay quick in any overload.
 func (h *headroom) proves(s Sample) bool {
-	return !s.Wasted && (h.usual == 0 || float64(s.Latency) <= 1.1*h.usual && h.last.mean() <= 3*h.usual)
+	return !s.Wasted && (h.usual == 0 || float64(s.Latency) <= 1.1*h.usual && !h.slowed())
 }
 
-func (h *headroom) review(w window) {
+func (h *headroom) slowed() bool { return h.last.mean() > 3*h.usual }
+
+func (h *headroom) review() {
+	w := h.window
 	h.last, h.window = w, window{}
 	h.scatter = max(0.95*h.scatter, w.scatter())
 	// The record fades, or one lucky window would stand for ever. It fades more

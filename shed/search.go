@@ -28,9 +28,10 @@ type search struct {
 	settling float64       // requests to let pass before measuring
 	window   window
 	scatter  float64 // smoothed over windows
+	latency  float64 // in the last window
+	lastShed time.Duration
 
 	rest, rested int // windows to cruise before a dip, and how many have been
-	calm         int // windows in a row without overload
 
 	// jam is what was seen with far too many in flight, until the knee is first
 	// found. If fewer get much more done, the service is fragile: it thrashes.
@@ -43,11 +44,10 @@ const (
 	opening   = 0.5 // the first stride, when the knee could be anywhere
 	maxStride = 0.7 // doubles or halves the limit
 	maxRest   = 12  // makes dips cost about 1% of throughput
-	calmToEnd = 10
 )
 
 func newSearch(guess float64, jam window, scatter float64, now time.Duration) search {
-	s := search{jam: jam, scatter: scatter, rest: 1}
+	s := search{jam: jam, scatter: scatter, latency: jam.lasted(), lastShed: now, rest: 1}
 	s.cruise(guess, now)
 	return s
 }
@@ -72,8 +72,15 @@ func (s *search) span() float64 {
 	return max(span, 1/float64(s.limit+1)) // a step is at least one request
 }
 
-// observe returns a calm window, once the overload is over.
-func (s *search) observe(sample Sample) (calm window, over bool) {
+// isOver waits for a long calm, since a load near capacity comes and goes.
+func (s *search) isOver(sample Sample) bool {
+	return !sample.Shedding && sample.At-s.lastShed > max(time.Duration(50*s.latency), 5*time.Second)
+}
+
+func (s *search) observe(sample Sample) {
+	if sample.Shedding {
+		s.lastShed = sample.At
+	}
 	if s.settling > 0 {
 		if s.from == 0 && sample.InFlight > 2*s.limit {
 			s.jam.add(sample)
@@ -81,27 +88,23 @@ func (s *search) observe(sample Sample) (calm window, over bool) {
 		if sample.At-sample.Latency >= s.changed {
 			s.settling--
 		}
-		return window{}, false
+		return
 	}
 	// A window must make the error of its mean small beside the span.
 	const precision = 30
 	s.window.add(sample)
 	if !s.window.holds(max(16, s.turnover())) || s.window.ended < precision*(s.window.noise()+0.1)/(s.span()*s.span()) {
-		return window{}, false
+		return
 	}
 	w := s.window
-	s.window = window{}
+	s.window, s.latency = window{}, w.lasted()
 	s.scatter += (w.scatter() - s.scatter) / 2
 	s.fragile = s.fragile || s.jam.ended > 0 && w.outdoes(&s.jam)
 
 	overloaded := w.inFlight() > 0.85*float64(s.limit) && (sample.Shedding || w.futile())
-	if !overloaded && s.stride >= 0 { // a dip is always judged, which restores the limit
-		s.calm++
-		return w, s.calm >= calmToEnd && !sample.Shedding
+	if overloaded || s.stride < 0 { // a dip is always judged, which restores the limit
+		s.judge(w, sample.At)
 	}
-	s.calm = 0
-	s.judge(w, sample.At)
-	return window{}, false
 }
 
 // judge acts on a window of overload.

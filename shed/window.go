@@ -49,12 +49,16 @@ func (w *window) holds(n float64) bool {
 	return w.ended >= n && (w.elapsed >= brief || w.ended >= plenty)
 }
 
-// futile reports whether most of the work served nobody.
-func (w *window) futile() bool { return 2*w.wasted > w.ended }
+// futile reports whether nearly all of the work served nobody. A lesser share
+// may be the callers' habit, as in a search box that cancels on each key.
+func (w *window) futile() bool { return w.wasted > 0.9*w.ended }
 
 func (w *window) served() float64     { return max(w.ended-w.wasted, 0.5) }
 func (w *window) inFlight() float64   { return w.occupancy / max(w.elapsed, 1) }
 func (w *window) throughput() float64 { return w.served() / max(w.elapsed, 1) }
+
+// lasted is the mean time in flight.
+func (w *window) lasted() float64 { return w.plain.values / w.ended }
 
 // mean is the time in flight for each request that was served.
 func (w *window) mean() float64 { return w.plain.values / w.served() }
@@ -63,8 +67,7 @@ func (w *window) mean() float64 { return w.plain.values / w.served() }
 // requests are alike, and about 2 for a typical long tail. It is capped, so that
 // a few long polls cannot make windows endless.
 func (w *window) scatter() float64 {
-	mean := w.plain.values / w.ended
-	return min(w.plain.variance(w.ended)/(mean*mean), 20)
+	return min(w.plain.variance(w.ended)/(w.lasted()*w.lasted()), 20)
 }
 
 // latency blends two measures that agree in the long run. The mean of what

@@ -1,6 +1,7 @@
 package shed_test
 
 import (
+	"context"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -83,4 +84,54 @@ func TestSlowCallsAfterHealthChecksAreNotRefused(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheLimitOpensAgainAfterAnOverload(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate, workers := shed.New(shed.Config{}), make(chan struct{}, 4)
+		var callers sync.WaitGroup
+		for range 5000 {
+			callers.Go(func() {
+				ticket, _ := gate.Admit(t.Context(), nil)
+				defer ticket.End(ok)
+				if ticket.Allowed {
+					workers <- struct{}{}
+					time.Sleep(20 * ms)
+					<-workers
+				}
+			})
+			time.Sleep(2 * ms)
+		}
+		callers.Wait()
+		during := gate.Stats()
+		time.Sleep(time.Minute)
+		send(t, gate, 1, 0, 20*ms)
+		if after := gate.Stats(); during.Limit < 3 || during.Limit > 8 || after.Limit < 64 || after.Shedding {
+			t.Errorf("during %+v, after %+v", during, after)
+		}
+	})
+}
+
+func TestCallersWhoOftenCancelAreNoOverload(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := shed.New(shed.Config{})
+		var callers sync.WaitGroup
+		for i := range 3000 {
+			callers.Go(func() {
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				ticket, _ := gate.Admit(ctx, nil)
+				time.Sleep(50 * ms)
+				if i%4 != 0 {
+					cancel()
+				}
+				ticket.End(stint.Outcome{})
+			})
+			time.Sleep(2 * ms)
+		}
+		callers.Wait()
+		if stats := gate.Stats(); stats.Admitted != 3000 || stats.Limit < 64 {
+			t.Errorf("%+v", stats)
+		}
+	})
 }
