@@ -31,6 +31,7 @@ func (rd *reader) sources(n *node) (src sources) {
 	}
 	before := rd.added
 	s := rd.section(n, "identity", "identity: {jwt: {secret_env: JWT_SECRET}}", identityFields)
+	src.config.Dir = filepath.Dir(rd.file)
 	src.at, src.application = placeOf(n), rd.boolean(s["application"], "application")
 	if s["jwt"] != nil {
 		src.config.JWT = rd.jwt(s["jwt"])
@@ -75,7 +76,7 @@ func (s *sources) open(rd *reader, p *Policy, previous sources) {
 	if s.faulty || c.JWT == nil && c.APIKeys == nil && c.Headers == nil {
 		return
 	}
-	c.Dir, c.Clock, c.Log, c.Previous = filepath.Dir(rd.file), p.limiter.Store().Now, p.config.Logger, previous.resolver
+	c.Clock, c.Log, c.Previous = p.limiter.Store().Now, p.config.Logger, previous.resolver
 	resolver, err := identity.New(c)
 	if err != nil {
 		rd.add(s.at, "%v", err)
@@ -88,13 +89,6 @@ func (s *sources) close() {
 	if s.resolver != nil {
 		s.resolver.Close()
 	}
-}
-
-func (s *sources) files() []string {
-	if s.resolver == nil {
-		return nil
-	}
-	return s.resolver.Files()
 }
 
 func (s *sources) resolve(ctx context.Context, r *stint.Request) {
@@ -169,7 +163,7 @@ func (d *document) checkSources(rd *reader) {
 			if f.kind == fieldAPIKey {
 				wayOut = "add api_keys there"
 			}
-			rd.add(r.byAt, "the rule counts by %s, but nothing under identity gives %s; %s, or application: true if your program states it", f, f.source(), wayOut)
+			rd.add(r.byAt, "the rule counts by %s, but nothing under identity gives %s; %s, or write identity: {application: true} if your program calls stint.WithIdentity", f, f.source(), wayOut)
 		}
 	}
 }

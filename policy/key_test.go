@@ -108,6 +108,11 @@ func TestABodyWinsNoFreshKey(t *testing.T) {
 		return call{method: "POST", body: body, headers: []string{"Content-Type", "application/json"}}
 	}
 	b.passes(1, 1, post(`{"email":"a@b.c"}`), post(`{"email":" A@B.c"}`), post(`{"Email":"a@b.c"}`), post(`{"email":"x","email":"a@b.c"}`))
+	for i, lacking := range []call{{}, post(""), post(`{}`), post(`{"email":null}`), post(`{"name":"a"}`), {method: "POST", body: "name=a"}} {
+		lacking.from = fmt.Sprintf("192.0.2.%d:1", i)
+		b.passes(1, 2, lacking)
+		equal(t, b.last(), fmt.Sprintf("r=ip:192.0.2.%d:refused", i))
+	}
 	padded := b.do(post(`{"pad":"` + strings.Repeat("x", 2000) + `","email":"a@b.c"}`))
 	equal(t, padded.Allowed, false)
 	equal(t, padded.Answer.Status, 413)

@@ -37,7 +37,7 @@ stint.yaml:4:9: by "usr": did you mean user?
 stint.yaml:5:11: rate "100/fortnight": unknown period; use s, min, h, day, week or month, as in 100/14day
 stint.yaml:6:18: rate "lots": write a count and a period, as in 100/min
 stint.yaml:7:5: the rule on line 3 is also named "api"; usage is kept by name, so give each its own
-stint.yaml:8:9: the rule counts by user, but nothing under identity gives a user; add jwt, api_keys or headers there with user named, or application: true if your program states it
+stint.yaml:8:9: the rule counts by user, but nothing under identity gives a user; add jwt, api_keys or headers there with user named, or write identity: {application: true} if your program calls stint.WithIdentity
 stint.yaml:10:5: a rule has no field "brust"; did you mean burst?`)
 }
 
@@ -90,6 +90,12 @@ func TestEachMistakeInARuleHasOneMessage(t *testing.T) {
 		"by: ip, rate: 1/s, match: {ip: [[a]]}":                    "one plain value",
 		"by: ip, rate: 1/s, match: {header: {}, path: /}":          "names nothing",
 		"by: ip, rate: 1/s, match: {not: [], path: /}":             "names nothing",
+		"by: ip, rate: 1/s, match: {path: '/a, /b'}":               "as a list",
+		"by: ip, rate: 1/s, match: {path: '/u/[0-9]+'}":            "not a regular expression",
+		"by: ip, rate: 1/s, match: {plan: 'pro, vip'}":             "[pro, vip]",
+		"by: ip, rate: 1/s, message: 'Wait {retry_after}s'":        "{retryAfter}",
+		"by: {header: X-Key}, rate: 1/s":                           "no space after the colon",
+		"by: [ip, json: email], rate: 1/s":                         "no space after the colon",
 		"by: ip, rate: 1/s, rate: 2/s":                             "already set",
 	} {
 		got := mistakes(t, "rules: [{name: r, "+fields+"}]")
@@ -130,8 +136,16 @@ func TestEachMistakeInAFileHasOneMessage(t *testing.T) {
 }
 
 func TestAMistypedSecretIsNotEchoed(t *testing.T) {
-	for _, jwt := range []string{"{secret: a,hunter2}", "{secret:hunter2}", "{secret: *hunter2}"} {
-		if got := mistakes(t, "rules: []\nidentity: {jwt: "+jwt+"}"); strings.Contains(got.Error(), "hunter2") {
+	for _, text := range []string{
+		"identity: {jwt: {secret: a,hunter2}}", "identity: {jwt: {secret:hunter2}}", "identity: {jwt: {secret: *hunter2}}",
+		"identity: {jwt: {secret: a,hunter2: b}}", "identity: {jwt: {secret: a},hunter2}", "identity: {secret:hunter2}",
+		"identity: {jwt: {secret: {hunter2, hunter2}}}", "identity: {jwt: {secret_file: hunter2}}",
+		"identity: {jwt: {secret_env: A1HUNTER2B}}", "identity: {api_keys: {file: a, hunter2: alice}}",
+		"identity: {jwt: {secret: a, header: 'Authorization: hunter2'}}",
+		"exempt: {header: {X-Token:hunter2}}", "exempt: {header: {X-Token: a,hunter2}}", "exempt: {header: {X-Token hunter2: a}}",
+		"exempt: {cookie: {sid=hunter2}}", "exempt: {header: X-Token,hunter2}", "exempt: {header:X-Token=hunter2}",
+	} {
+		if got := mistakes(t, "rules: []\n"+text); strings.Contains(strings.ToLower(got.Error()), "hunter2") {
 			t.Error(got)
 		}
 	}

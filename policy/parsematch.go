@@ -37,7 +37,7 @@ func (rd *reader) match(n *node, what string, s stance) *match {
 			for _, entry := range rd.entries(value, name, "{"+name+": {NAME: value}}") {
 				f, err := namedField(kind, entry.Key.Text)
 				if err != nil {
-					rd.fail(entry.Key, "%s %.40q: %v", name, entry.Key.Text, err)
+					rd.fail(entry.Key, "%s: %v", name, err) // the value, perhaps a secret, may have run into the name
 				}
 				m.conditions = append(m.conditions, rd.condition(entry.Value, f, s))
 			}
@@ -89,6 +89,8 @@ func (c *condition) add(text string, s stance) error {
 		return invalid("write one method, or a list as in [GET, POST]")
 	case f.kind == fieldHost && strings.ContainsAny(text, "/, "):
 		return invalid("write a bare name, or a list as in [example.com, \"*.example.com\"]")
+	case f.kind == fieldPlan && strings.Contains(text, ", "):
+		return invalid("write one plan, or a list as in [pro, vip]")
 	case f.secrecy != public && maskShape.MatchString(text):
 		c.digests = append(c.digests, text)
 		return nil

@@ -32,6 +32,7 @@ const (
 
 var (
 	nameShape   = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_./ -]*$`)
+	waitBlank   = regexp.MustCompile(`(?i)\$?\{+ *retry.?after *\}+`)
 	statusShape = regexp.MustCompile(`^(?:([1-5])xx|([1-5]\d\d)(?: ?- ?([1-5]\d\d))?)$`)
 )
 
@@ -85,6 +86,10 @@ func (rd *reader) ruleName(n *node) (name string) {
 func (rd *reader) counting(s section, r *rule) {
 	if n := s["by"]; n != nil {
 		r.byAt = placeOf(n)
+	}
+	if i := slices.IndexFunc(s["by"].List(), func(n *node) bool { return n.Kind == yamlfile.Map }); i >= 0 {
+		rd.fail(s["by"].List()[i], "by takes words such as header:X-Tenant, with no braces and no space after the colon")
+		return
 	}
 	rd.each(s["by"], "by", func(text string) error {
 		f, err := countedField(text)
@@ -150,13 +155,14 @@ func (rd *reader) cost(n *node) cost {
 	}
 }
 
-func (rd *reader) headerName(n *node, what string) (name string) {
-	rd.one(n, what, func(text string) error {
-		f, err := namedField(fieldHeader, text)
-		name = f.name
-		return err
-	})
-	return name
+// headerName does not quote a wrong name, which may be a whole line with its credential.
+func (rd *reader) headerName(n *node, what string) string {
+	text, ok := rd.text(n, what)
+	f, err := namedField(fieldHeader, text)
+	if ok && err != nil {
+		rd.fail(n, "%s: %v", what, err)
+	}
+	return f.name
 }
 
 func (rd *reader) answer(s section, ietf bool) *stint.Answer {
@@ -168,6 +174,11 @@ func (rd *reader) answer(s section, ietf bool) *stint.Answer {
 	}
 	if len(answer.Message) > maxMessage {
 		rd.fail(s["message"], "the message is over %d bytes; shorten it", maxMessage)
+	}
+	for _, blank := range waitBlank.FindAllString(answer.Message, -1) {
+		if blank != "{retryAfter}" {
+			rd.fail(s["message"], "the message would show %.40q as it is; write {retryAfter} for the seconds to wait", blank)
+		}
 	}
 	if answer.Status == 0 && answer.Message == "" && !answer.HideRemaining && !ietf {
 		return nil

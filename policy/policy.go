@@ -36,11 +36,12 @@ type Policy struct {
 	bans    *bans
 	overlay *overlay
 
-	loading sync.Mutex // orders reloads, and guards the fields below
-	doors   []door
-	status  Status
-	read    fingerprint // of the files as they were last loaded, well or not
-	closed  bool
+	loading  sync.Mutex // orders reloads, and guards the fields below
+	doors    []door
+	status   Status
+	keyFiles []string    // that the file named when it was last loaded, well or not
+	read     fingerprint // of the file and those, at that time
+	closed   bool
 }
 
 // Config is for the few uses that [Load] and [Parse] do not serve. The zero value works.
@@ -73,7 +74,7 @@ func (c Config) Load(path string, lim *stint.Limiter) (*Policy, error) {
 	}
 	p, err := c.Parse(path, data, lim)
 	if err == nil {
-		p.path, p.read = path, fingerprintOf(data, p.current.Load())
+		p.path = path
 	}
 	return p, err
 }
@@ -98,6 +99,10 @@ func (c Config) Parse(name string, data []byte, lim *stint.Limiter) (*Policy, er
 func (p *Policy) compile(name string, data []byte, previous *document) (*document, error) {
 	rd := &reader{notes{file: name}}
 	d := readDocument(rd, data)
+	if !p.config.Offline {
+		p.keyFiles = d.identity.config.Files()
+	}
+	p.read = fingerprintOf(data, p.keyFiles) // before they are opened, so that an edit made meanwhile shows as a change
 	if !p.config.Offline {
 		d.identity.open(rd, p, previous.identity)
 		d.openGuard(previous)

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -21,8 +20,9 @@ type reader struct{ notes }
 
 func (rd *reader) fail(at *node, format string, args ...any) { rd.add(placeOf(at), format, args...) }
 
-// entries reads a map whose keys are the user's own. The example shows its shape.
-func (rd *reader) entries(n *node, what, example string) []yamlfile.Field {
+// entries reads a map, whose shape the example shows. A name with no value is
+// quoted only if it is known: a stray comma makes one of the rest of a secret.
+func (rd *reader) entries(n *node, what, example string, known ...string) []yamlfile.Field {
 	if n == nil || n.Kind == yamlfile.Null {
 		return nil
 	}
@@ -32,19 +32,18 @@ func (rd *reader) entries(n *node, what, example string) []yamlfile.Field {
 	return slices.DeleteFunc(slices.Clone(n.Fields), func(f yamlfile.Field) bool {
 		empty := f.Value.Kind == yamlfile.Null && !slices.Contains(mayBeEmpty, f.Key.Text)
 		if empty {
-			rd.fail(f.Key, "%s has no value; give it one after a colon and a space, or remove it. Inside { }, text with a comma needs quotes", fieldName(f, what))
+			name := "this"
+			if slices.Contains(known, f.Key.Text) {
+				name = f.Key.Text
+			}
+			rd.fail(f.Key, "%s has no value; give it one after a colon and a space, or remove it. Inside { }, text with a comma needs quotes", name)
 		}
 		return empty
 	})
 }
 
-// fieldName quotes a name that has no value, except where a slip can make one of a secret.
-func fieldName(f yamlfile.Field, what string) string {
-	if what == "jwt" {
-		return "this field"
-	}
-	return fmt.Sprintf("%.40q", f.Key.Text)
-}
+// nearSecrets are the sections in which an unknown name may be a piece of a secret.
+var nearSecrets = []string{"identity", "jwt", "api_keys"}
 
 // mayBeEmpty are the sections whose every entry people comment out.
 var mayBeEmpty = []string{"trusted_proxies", "exempt", "block", "rules", "plans", "overrides", "priorities"}
@@ -55,8 +54,10 @@ type section map[string]*node
 // section reads a map whose fields are the space-separated names.
 func (rd *reader) section(n *node, what, example, names string) section {
 	known, s := strings.Fields(names), section{}
-	for _, f := range rd.entries(n, what, example) {
+	for _, f := range rd.entries(n, what, example, known...) {
 		switch {
+		case !slices.Contains(known, f.Key.Text) && slices.Contains(nearSecrets, what):
+			rd.fail(f.Key, "%s has no field of this name; %s", what, suggest(f.Key.Text, known))
 		case !slices.Contains(known, f.Key.Text):
 			rd.fail(f.Key, "%s has no field %.40q; %s", what, f.Key.Text, suggest(f.Key.Text, known))
 		case f.Value.Kind != yamlfile.Null:

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/stint/stint"
+	"github.com/stint/stint/internal/yamlfile"
 )
 
 // watchEvery is how often Watch looks at the files.
@@ -43,6 +43,9 @@ func (p *Policy) Reload() error {
 		p.log().Error("the policy was not reloaded, and the old one stays in force", "file", p.path, "error", err)
 	} else {
 		p.log().Info("reloaded the policy", "file", p.path, "rules", len(p.current.Load().rules))
+		for _, warning := range p.Warnings() {
+			p.log().Warn(warning.Message, "file", warning.File, "line", warning.Line)
+		}
 	}
 	p.limiter.Emit(&stint.Event{Kind: stint.EventReload, Err: err})
 	return err
@@ -56,10 +59,11 @@ func (p *Policy) reload() error {
 	}
 	old := p.current.Load()
 	data, err := readFile(p.path)
-	p.read = fingerprintOf(data, old) // taken first, so that an edit made meanwhile shows as a change
 	var next *document
 	if err == nil {
 		next, err = p.compile(p.path, data, old)
+	} else {
+		p.read = fingerprintOf(nil, p.keyFiles)
 	}
 	if err != nil {
 		p.status.Error = err.Error()
@@ -67,9 +71,6 @@ func (p *Policy) reload() error {
 	}
 	p.current.Store(next)
 	old.identity.close()
-	if !slices.Equal(old.identity.files(), next.identity.files()) {
-		p.read = fingerprintOf(data, next)
-	}
 	p.status = Status{File: p.path, Loaded: p.limiter.Store().Now()}
 	return nil
 }
@@ -93,8 +94,8 @@ func (p *Policy) Watch(ctx context.Context) {
 		case <-ticker.C:
 		}
 		data, _ := readFile(p.path) // a missing file is a change, and Reload reports it
-		now := fingerprintOf(data, p.current.Load())
 		p.loading.Lock()
+		now := fingerprintOf(data, p.keyFiles)
 		changed := now != p.read && !p.closed
 		p.loading.Unlock()
 		if changed && now == last {
@@ -107,12 +108,13 @@ func (p *Policy) Watch(ctx context.Context) {
 // A fingerprint changes with a policy's text, and with the files that it names.
 type fingerprint [sha256.Size]byte
 
-func fingerprintOf(data []byte, d *document) fingerprint {
+func fingerprintOf(data []byte, keyFiles []string) fingerprint {
 	hash := sha256.New()
 	hash.Write(data)
-	for _, path := range d.identity.files() {
-		if info, err := os.Stat(path); err == nil {
-			_, _ = fmt.Fprint(hash, path, info.Size(), info.ModTime().UnixNano())
+	for _, path := range keyFiles {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() { // a pipe can be read only once
+			keys, _ := yamlfile.ReadFile(path) // a reload reports the error
+			_, _ = fmt.Fprintf(hash, "%x", sha256.Sum256(keys))
 		}
 	}
 	return fingerprint(hash.Sum(nil))

@@ -2,9 +2,12 @@ package policy_test
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -136,6 +139,39 @@ func TestWatchSeesANewAPIKey(t *testing.T) {
 		b.do(call{headers: []string{"X-API-Key", key}})
 		equal(t, b.last(), "r=new:admitted")
 	})
+}
+
+func TestWatchSeesTheKeyFileThatARefusedPolicyLacked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, path := loadFile(t, "rules: []")
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		go b.Watch(ctx)
+		write(t, path, "identity: {api_keys: {file: keys.yaml}}\nrules: {name: r, by: user, rate: 9/s}")
+		time.Sleep(2 * time.Second)
+		contains(t, b.Status().Error, "stint apikey")
+
+		key, keys := identity.NewKey(), filepath.Join(filepath.Dir(path), "keys.yaml")
+		entry := func(user string) string {
+			return fmt.Sprintf("- {hash: %x, user: %s}", sha256.Sum256([]byte(key)), user)
+		}
+		for _, user := range []string{"ann", "bob"} { // with one size and one time, as a deployment may leave them
+			must(t, os.Chtimes(write(t, keys, entry(user)), start, start))
+			time.Sleep(2 * time.Second)
+			b.do(call{headers: []string{"X-API-Key", key}})
+			equal(t, b.last(), "r="+user+":admitted")
+		}
+		equal(t, len(b.eventsOf(stint.EventReload)), 3)
+	})
+}
+
+func TestAReloadLogsWarnings(t *testing.T) {
+	var log strings.Builder
+	b, path := newBench(t), write(t, filepath.Join(t.TempDir(), "stint.yaml"), "rules: []")
+	b.use(policy.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}.Load(path, b.lim))
+	write(t, path, "rules: []\ntrusted_proxies: 0.0.0.0/0")
+	must(t, b.Reload())
+	contains(t, log.String(), "trusts every peer")
 }
 
 func TestOnlyAFileReloads(t *testing.T) {

@@ -28,7 +28,7 @@ func (a *admission) End(outcome stint.Outcome) {
 		}
 	}
 	if a.meter != nil {
-		a.meter.Settle(outcome, 0) // frees it, whether or not an op asked
+		a.meter.Settle(outcome.Status, 0) // frees it, whether or not an op asked
 	}
 	for len(due) > 0 {
 		n := min(len(due), stint.MaxClaims)
@@ -58,7 +58,7 @@ func (a *admission) owed(op *stint.Op, m *met, outcome stint.Outcome) int64 {
 	case m.settled:
 		return m.cost
 	case r.cost.kind == costLLM && a.meter != nil:
-		return a.meter.Settle(outcome, op.Cost)
+		return a.meter.Settle(outcome.Status, op.Cost)
 	case outcome.Status >= 500:
 		return 0
 	}

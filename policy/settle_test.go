@@ -81,6 +81,12 @@ func TestTokensSettleFromTheResponse(t *testing.T) {
 	respond(&ticket, 503, nil)
 	b.remaining(900, "r", "a")
 
+	for _, outcome := range []stint.Outcome{{Unreached: true}, {Withdrawn: true}, {Status: 200, HasCost: true, Cost: 42}} {
+		ticket = b.admit(chat)
+		ticket.End(outcome)
+		b.remaining(900-outcome.Cost, "r", "a")
+	}
+
 	chat.user, chat.plan = "b", "free"
 	ticket = b.admit(chat)
 	equal(t, ticket.Allowed, true) // clamped to the plan's 50

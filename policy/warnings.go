@@ -3,6 +3,7 @@ package policy
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/pathmatch"
@@ -22,12 +23,16 @@ func (p *Policy) Warnings() []Mistake {
 	for _, m := range d.exempt {
 		if f, ok := m.forgeable(); ok {
 			w.add(m.at, "any caller that sends this %s is exempt; unless its value is a secret, add an ip or a verified identity", f)
+		} else if len(m.conditions) == 1 && m.conditions[0].field.kind == fieldHost {
+			w.add(m.at, "any caller that sends this host is exempt; add a path, an ip or a verified identity")
 		}
 	}
 	w.unknowable(slices.Concat(d.exempt, d.block))
+	w.narrow(d.block)
 	w.priorities()
 	for _, r := range d.rules {
 		w.unknowable(r.when)
+		w.narrow(r.when)
 		w.dodgeable(r)
 		w.plans(r)
 	}
@@ -45,6 +50,25 @@ func (w warner) unknowable(ms matches) {
 		for _, f := range (matches{m}).fields() {
 			if f.identifies() && !w.identity.knows(f) {
 				w.add(m.at, "nothing under identity gives %s, so all callers look alike here; add a source", f.source())
+			}
+		}
+	}
+}
+
+var usualMethods = strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT TRACE QUERY " +
+	"PURGE PROPFIND PROPPATCH MKCOL COPY MOVE LOCK UNLOCK REPORT SEARCH")
+
+// narrow warns of matches that hold for fewer requests than they seem to.
+func (w warner) narrow(ms matches) {
+	for _, m := range ms {
+		for _, c := range m.conditions {
+			for _, text := range c.written {
+				switch method := strings.ToUpper(text); {
+				case c.field.kind == fieldMethod && len(c.globs) == 0 && !slices.Contains(usualMethods, method):
+					w.add(m.at, "%.40s is not a usual method; check its spelling, or leave method out to match all", method)
+				case c.field.kind == fieldPath && len(text) > 1 && strings.HasSuffix(text, "/"):
+					w.add(m.at, "%.80s is that one path; write %.80[1]s* for all below it, or drop the last slash, which changes nothing", text)
+				}
 			}
 		}
 	}

@@ -63,7 +63,7 @@ func (b *Body) Lookup(f Field) Value {
 		findInForm(&v, parseForm(b.form), f, !f.json && b.mediaType == formType)
 		findInForm(&v, slices.Values(b.parts), f, !f.json)
 		findInForm(&v, parseForm(b.query), f, false)
-		if b.asciiOnly && slices.ContainsFunc(v.folded, func(s string) bool { return len(s) != utf8.RuneCountInString(s) }) {
+		if b.asciiOnly && len(v.folded) != utf8.RuneCountInString(v.folded) {
 			v.fail("must be sent as UTF-8")
 		}
 	}

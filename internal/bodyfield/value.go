@@ -3,7 +3,6 @@ package bodyfield
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -12,9 +11,6 @@ import (
 
 // Code is the code of a refusal for an [Unclear] field.
 const Code stint.Code = "UNCLEAR_BODY"
-
-// maxValues bounds the different values kept of a repeated field.
-const maxValues = 16
 
 // maxEntries bounds the entries that one look-up examines, as it is done before
 // any limit can refuse the request. What it skips whole counts as one.
@@ -36,31 +32,21 @@ func unclear(status int, format string, args ...any) *Unclear {
 // A Value is all that a request says of one field.
 type Value struct {
 	name    string
-	folded  []string // each different value
+	folded  string // the value, through Fold
+	given   bool
 	count   int      // how many times the field was given
 	entries int      // how many have been examined
 	plain   string   // the value as sent, if isPlain
 	isPlain bool     // it was given in the place and spelling that the field names
-	unclear *Unclear // there may be values that are not in folded
+	unclear *Unclear // why there is no one value
 }
 
 // Key is the value to count by. It is empty if the field is absent or blank.
 func (v Value) Key() (string, *Unclear) {
-	switch {
-	case v.unclear != nil:
+	if v.unclear != nil {
 		return "", v.unclear
-	case len(v.folded) > 1:
-		return "", v.repeated()
-	case len(v.folded) == 1:
-		return v.folded[0], nil
 	}
-	return "", nil
-}
-
-// MayBe reports whether an application could read the field as want. It is the
-// test for a match that tightens.
-func (v Value) MayBe(want string) bool {
-	return v.unclear != nil || slices.Contains(v.folded, Fold(want))
+	return v.folded, nil
 }
 
 // Is reports whether every application must read the field as want. It is the
@@ -85,13 +71,10 @@ func (v *Value) add(text string, plain bool) {
 		v.fail("is not valid UTF-8")
 	case strings.Contains(folded, "\x00"):
 		v.fail("contains a NUL character")
-	case slices.Contains(v.folded, folded):
-	case len(v.folded) == maxValues:
-		if v.unclear == nil {
-			v.unclear = v.repeated()
-		}
+	case v.given && folded != v.folded:
+		v.fail("is given more than once, with different values")
 	default:
-		v.folded = append(v.folded, folded)
+		v.folded, v.given = folded, true
 	}
 }
 
@@ -99,8 +82,4 @@ func (v *Value) fail(why string) {
 	if v.unclear == nil {
 		v.unclear = unclear(http.StatusBadRequest, "The field %s %s.", v.name, why)
 	}
-}
-
-func (v Value) repeated() *Unclear {
-	return unclear(http.StatusBadRequest, "The field %s is given more than once, with different values.", v.name)
 }

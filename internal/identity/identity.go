@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net/textproto"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -42,12 +43,32 @@ type Config struct {
 	Previous *Resolver
 }
 
+// Files are the files that [New] reads. A change to one needs a new Resolver.
+func (c Config) Files() (paths []string) {
+	if c.JWT != nil {
+		paths = slices.Concat(c.JWT.SecretFile, c.JWT.PublicKeyFile)
+	}
+	if c.APIKeys != nil {
+		paths = append(paths, c.APIKeys.File)
+	}
+	for i, name := range paths {
+		paths[i] = c.locate(name)
+	}
+	return paths
+}
+
+func (c Config) locate(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(c.Dir, name)
+}
+
 // A Resolver turns requests into identities. It is safe for concurrent use.
 type Resolver struct {
 	headers *proxyHeaders
 	tokens  *tokens
 	apiKeys *apiKeys
-	files   []string
 }
 
 // New checks the configuration and reads its files. It uses no network: a key
@@ -58,14 +79,6 @@ func New(config Config) (*Resolver, error) {
 	}
 	config.Log = cmp.Or(config.Log, slog.Default())
 	r := &Resolver{}
-	locate := func(name string) string {
-		if !filepath.IsAbs(name) {
-			name = filepath.Join(config.Dir, name)
-		}
-		r.files = append(r.files, name)
-		return name
-	}
-
 	var err error
 	if c := config.Headers; c != nil {
 		if r.headers, err = newProxyHeaders(*c); err != nil {
@@ -73,12 +86,12 @@ func New(config Config) (*Resolver, error) {
 		}
 	}
 	if c := config.APIKeys; c != nil {
-		if r.apiKeys, err = newAPIKeys(*c, config.Clock, locate); err != nil {
+		if r.apiKeys, err = newAPIKeys(*c, config.Clock, config.locate); err != nil {
 			return nil, fmt.Errorf("api_keys: %w", err)
 		}
 	}
 	if c := config.JWT; c != nil {
-		if r.tokens, err = newTokens(config, locate); err != nil {
+		if r.tokens, err = newTokens(config); err != nil {
 			return nil, fmt.Errorf("jwt: %w", err)
 		}
 	}
@@ -110,9 +123,6 @@ func (r *Resolver) Resolve(ctx context.Context, request *stint.Request) stint.Id
 	}
 	return id
 }
-
-// Files are the files that were read. A change to one needs a new Resolver.
-func (r *Resolver) Files() []string { return r.files }
 
 // Close stops fetching keys. Resolve goes on working with those it has.
 func (r *Resolver) Close() {

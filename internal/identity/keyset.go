@@ -9,8 +9,9 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
-	"strings"
+	"regexp"
 
 	"github.com/golang-jwt/jwt/v5"
 
@@ -19,6 +20,12 @@ import (
 
 // The sizes of RSA key that are accepted, in bits.
 const minRSA, maxRSA = 2048, 8192
+
+var (
+	variableShape = regexp.MustCompile(`^[A-Z]+(_[A-Z0-9]+)*$`)
+	// placeholder is what a shell or a template would have filled in. As a secret, anyone could guess it.
+	placeholder = regexp.MustCompile(`^(\$[A-Z][A-Z0-9_]*|\$\{.*\}|\$\(.*\)|\$?\{\{.*\}\}|%[A-Z0-9_]+%|(?i:env):\w+)$`)
+)
 
 // A keySet never changes, so its address can stand for its contents.
 type keySet struct{ keys []key }
@@ -63,6 +70,13 @@ func loadKeys(config JWTConfig, locate func(string) string) (*keySet, error) {
 		data, err := yamlfile.ReadFile(locate(name))
 		return bytes.TrimRight(bytes.TrimPrefix(data, []byte("\uFEFF")), "\r\n"), err
 	}
+	secretFile := func(name string) ([]byte, error) {
+		data, err := file(name)
+		if failed := (*fs.PathError)(nil); errors.As(err, &failed) { // the name may be the secret itself
+			return nil, fmt.Errorf("%w; name a file that holds the secret, relative to the policy", failed.Err)
+		}
+		return data, err
+	}
 	for _, source := range []struct {
 		setting string
 		values  []string
@@ -71,7 +85,7 @@ func loadKeys(config JWTConfig, locate func(string) string) (*keySet, error) {
 	}{
 		{"secret", config.Secret, literal, s.addSecret},
 		{"secret_env", config.SecretEnv, variable, s.addSecret},
-		{"secret_file", config.SecretFile, file, s.addSecret},
+		{"secret_file", config.SecretFile, secretFile, s.addSecret},
 		{"public_key", config.PublicKey, literal, s.addPEM},
 		{"public_key_file", config.PublicKeyFile, file, s.addPEM},
 	} {
@@ -92,7 +106,7 @@ func variable(name string) ([]byte, error) {
 	if value := os.Getenv(name); value != "" {
 		return []byte(value), nil
 	}
-	if strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789") != "" { // it may be the secret itself
+	if !variableShape.MatchString(name) { // it may be the secret itself
 		return nil, errors.New("no environment variable has this name; give the name alone, as in JWT_SECRET")
 	}
 	return nil, fmt.Errorf("the environment variable %s is empty or not set", name)
@@ -104,7 +118,7 @@ func (s *keySet) addSecret(secret []byte) error {
 		return errors.New("the secret is empty")
 	case bytes.Contains(secret, []byte("-----BEGIN")):
 		return errors.New("this is a PEM key, with which anyone could sign; put it under public_key or public_key_file")
-	case bytes.HasPrefix(secret, []byte("${")) && bytes.HasSuffix(secret, []byte("}")):
+	case placeholder.Match(secret):
 		return errors.New("variables are not expanded; write secret_env: NAME")
 	}
 	s.keys = append(s.keys, key{material: secret})

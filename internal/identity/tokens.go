@@ -77,7 +77,7 @@ type tokens struct {
 	guard  floodGuard
 }
 
-func newTokens(all Config, locate func(string) string) (*tokens, error) {
+func newTokens(all Config) (*tokens, error) {
 	config := *all.JWT
 	options := []jwt.ParserOption{jwt.WithTimeFunc(all.Clock), jwt.WithLeeway(leeway), jwt.WithIssuer(config.Issuer)}
 	if len(config.Audience) > 0 && !slices.Contains(config.Audience, anyAudience) {
@@ -96,7 +96,7 @@ func newTokens(all Config, locate func(string) string) (*tokens, error) {
 	if t.header, err = headerName("header", cmp.Or(config.Header, "Authorization")); err != nil {
 		return nil, err
 	}
-	if t.local, err = loadKeys(config, locate); err != nil {
+	if t.local, err = loadKeys(config, all.locate); err != nil {
 		return nil, err
 	}
 	switch {

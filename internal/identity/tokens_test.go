@@ -85,11 +85,12 @@ func bearer(t *testing.T, r *Resolver, token string) stint.Identity {
 
 func TestEveryKindOfKey(t *testing.T) {
 	t.Setenv("OLD_SECRET", "from the environment")
-	r := resolver(t, Config{JWT: &JWTConfig{
+	config := Config{JWT: &JWTConfig{
 		Secret: []string{secret}, SecretEnv: []string{"OLD_SECRET"}, SecretFile: []string{write(t, "\uFEFFfrom a file\r\n")},
 		PublicKey:     []string{publicPEM(edKey.Public())},
 		PublicKeyFile: []string{write(t, strings.ReplaceAll(publicPEM(rsaKey().Public())+publicPEM(ecKey.Public()), "\n", "\r\n"))},
-	}})
+	}}
+	r := resolver(t, config)
 	for algorithm, key := range map[string]any{
 		"HS256": []byte(secret), "HS384": []byte("from the environment"), "HS512": []byte("from a file"),
 		"RS256": rsaKey(), "PS384": rsaKey(), "ES256": ecKey, "EdDSA": edKey,
@@ -98,8 +99,8 @@ func TestEveryKindOfKey(t *testing.T) {
 			t.Errorf("%s: %+v", algorithm, id)
 		}
 	}
-	if len(r.Files()) != 2 {
-		t.Errorf("files to watch: %q", r.Files())
+	if len(config.Files()) != 2 {
+		t.Errorf("files to watch: %q", config.Files())
 	}
 }
 

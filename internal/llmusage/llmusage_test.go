@@ -39,7 +39,7 @@ func settle(estimate Estimate, status int, contentType, coding string, body []by
 	for chunk := range slices.Chunk(body, piece) {
 		m.Relay(chunk)
 	}
-	return m.Settle(stint.Outcome{Status: status}, reserved)
+	return m.Settle(status, reserved)
 }
 
 // encode flushes and does not close, as a stream that is cut would leave it.
@@ -114,16 +114,10 @@ func TestSettle(t *testing.T) {
 	})
 }
 
-func TestOutcomes(t *testing.T) {
-	for outcome, want := range map[stint.Outcome]int64{
-		{}:                                     reserved, // hung up before the answer
-		{Status: 502, Unreached: true}:         0,
-		{Withdrawn: true}:                      0,
-		{Status: 504}:                          0,
-		{Status: 200, HasCost: true, Cost: 42}: 42,
-	} {
-		if got := NewMeter(asked).Settle(outcome, reserved); got != want {
-			t.Errorf("%+v: cost %d, want %d", outcome, got, want)
+func TestNoResponse(t *testing.T) {
+	for status, want := range map[int]int64{0: reserved, 504: 0} {
+		if got := NewMeter(asked).Settle(status, reserved); got != want {
+			t.Errorf("status %d: cost %d, want %d", status, got, want)
 		}
 	}
 }
@@ -133,7 +127,7 @@ func TestHangingUpIsNoFailure(t *testing.T) {
 	respond(m, 200, stream, "")
 	m.Relay([]byte(word))
 	for range 2 { // a relay that breaks off panics, which is a 500
-		if got := m.Settle(stint.Outcome{Status: 500}, reserved); got != 102 {
+		if got := m.Settle(500, reserved); got != 102 {
 			t.Errorf("cost %d, want 102", got)
 		}
 	}

@@ -58,20 +58,13 @@ func (m *Meter) Relay(data []byte) {
 }
 
 // Settle ends the response and returns the call's whole cost; 0 is a refund.
+// The status stands in if no response began, and is 0 if the caller hung up.
 // Where the work done cannot be seen, the cost is at least what was reserved.
 // It may be called again, for another reservation.
-func (m *Meter) Settle(outcome stint.Outcome, reserved int64) int64 {
+func (m *Meter) Settle(status int, reserved int64) int64 {
 	m.finish()
-	switch {
-	case outcome.Withdrawn:
-		return 0
-	case outcome.HasCost:
-		return min(max(outcome.Cost, 0), maxTokens)
-	case outcome.Unreached:
-		return 0
-	}
-	if m.status == 0 { // else the outcome may only say that the relay broke off
-		m.status = outcome.Status
+	if m.status == 0 { // else the status may only say that the relay broke off
+		m.status = status
 	}
 	return min(m.cost(reserved), maxTokens)
 }

@@ -63,7 +63,8 @@ func TestSpellingsOfASegmentHaveOneValue(t *testing.T) {
 func TestParseRefuses(t *testing.T) {
 	for text, want := range map[string]string{
 		"api": "slash", "/a*": "final /*", "/*/b": "final /*", "/{a}.json": "whole segment", "/u/:id": "braces",
-		"/a?b=1": "query", "/a//b": "clean", "/{a}/{a}": "twice",
+		"/a?b=1": "query", "/a//b": "clean", "/{a}/{a}": "twice", "/u/<id>": "braces", "/u/[id]": "regular expression", "/(a|b)": "regular expression",
+		`/u/\d+`: "regular expression", "/a/.+": "regular expression", "/login$": "regular expression", "/a, /b": "list", "/a /b": "list", "/a,/b": "list",
 	} {
 		if _, err := Parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Parse(%q): %v; want %q in it", text, err, want)

@@ -20,7 +20,12 @@ type Pattern struct {
 // A segment is a literal or, if it has a name, a parameter.
 type segment struct{ exact, folded, name string }
 
-var parameter = regexp.MustCompile(`^\{([\w-]+)\}$`)
+var (
+	parameter = regexp.MustCompile(`^\{([\w-]+)\}$`)
+	// Other programs' ways to write patterns would pass for literals, and never match.
+	severalPaths = regexp.MustCompile(`[, ]/`)
+	expression   = regexp.MustCompile(`[\[\]|^\\]|\.[*+]|\$$`)
+)
 
 // Parse reads a pattern. Its errors give the way out.
 func Parse(text string) (*Pattern, error) {
@@ -29,6 +34,10 @@ func Parse(text string) (*Pattern, error) {
 		return nil, errors.New("start it with a slash, as in /api/*")
 	case strings.ContainsAny(text, "?#"):
 		return nil, errors.New("a path ends before ? or #; match the rest with query")
+	case severalPaths.MatchString(text):
+		return nil, errors.New("write several paths as a list, as in [/a, /b]")
+	case expression.MatchString(text):
+		return nil, errors.New("a path is not a regular expression; use {name} for one segment, a final /* for all below, or an escape such as %5B for a sign itself")
 	}
 	rest, subtree := strings.CutSuffix(text, "/*")
 	rest, lastSlash := strings.CutSuffix(rest, "/")
@@ -42,7 +51,7 @@ func Parse(text string) (*Pattern, error) {
 			return nil, fmt.Errorf("%s is used twice; give each segment its own name", part)
 		case name != nil:
 			p.segments = append(p.segments, segment{name: name[1]})
-		case strings.HasPrefix(part, ":"):
+		case strings.HasPrefix(part, ":"), strings.HasPrefix(part, "<"):
 			return nil, errors.New("write a variable segment in braces, as in /users/{id}")
 		case strings.ContainsAny(part, "*{}"):
 			return nil, errors.New("{name} stands for one whole segment and a final /* for all below, as in /users/{id}/*")

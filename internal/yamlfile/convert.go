@@ -78,7 +78,7 @@ func (a anchors) fillMap(n *Node, content []*yaml.Node, depth int) error {
 		case key.Kind != Scalar:
 			return errorAt(content[0], "a field's name must be text; put it in quotes")
 		case lineOf[key.Text] != 0:
-			return errorAt(content[0], fmt.Sprintf("%.40q is already set on line %d; keep one of the two", key.Text, lineOf[key.Text]))
+			return errorAt(content[0], fmt.Sprintf("this field is already set on line %d; keep one of the two", lineOf[key.Text]))
 		default:
 			lineOf[key.Text], n.Fields = key.Line, append(n.Fields, Field{key, value})
 		}
