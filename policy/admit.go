@@ -42,8 +42,8 @@ type Call struct {
 
 // Admit decides a request. In order, it finds the client and its identity,
 // which it writes to r with the priority; refuses what is blocked; admits what
-// is exempt, which then meets nothing else; refuses what is banned; asks the
-// rules that match; and asks the breaker and the shedder.
+// is exempt past bans and rules; refuses what is banned; asks the rules that
+// match; and asks the breaker and the shedder, unless the path is exempt.
 func (p *Policy) Admit(ctx context.Context, r *stint.Request) (stint.Ticket, error) {
 	a := p.begin()
 	a.lone[0].Request = r
@@ -83,6 +83,7 @@ type admission struct {
 	// stopped has what refused a call before its rules were asked.
 	stopped []stint.Result
 	exempt  bool
+	probe   bool // the first call is to an exempt path
 	waits   bool
 	watches bool
 
@@ -117,7 +118,7 @@ func (p *Policy) begin() *admission {
 func (a *admission) release() {
 	clear(a.ops)
 	a.ops, a.met, a.stopped, a.spent = a.ops[:0], a.met[:0], a.stopped[:0], 0
-	a.exempt, a.waits, a.watches, a.estimated = false, false, false, nil
+	a.exempt, a.probe, a.waits, a.watches, a.estimated = false, false, false, false, nil
 	a.policy, a.doc, a.changes, a.meter, a.lone[0].Request = nil, nil, nil, nil, nil
 	a.calls = nil
 	a.view.reset(nil)
@@ -251,7 +252,7 @@ func (r *rule) sign(t *stint.Ticket) {
 
 // guard asks the breaker and the shedder about a request that the rules admit.
 func (a *admission) guard(ctx context.Context, calls []Call, t *stint.Ticket) (err error) {
-	if a.doc.guard == nil || !t.Allowed || a.exempt || len(calls) == 0 || calls[0].Request == nil || calls[0].Mode != stint.Enforce {
+	if a.doc.guard == nil || !t.Allowed || a.probe || len(calls) == 0 || calls[0].Request == nil || calls[0].Mode != stint.Enforce {
 		return nil
 	}
 	if a.inner, err = a.doc.guard.Admit(ctx, calls[0].Request); err == nil && !a.inner.Allowed {

@@ -191,6 +191,26 @@ func TestPreflightsHaveALimitOfTheirOwn(t *testing.T) {
 	b.passes(1, 2, preflight)
 }
 
+// A handler that ignores the method would try the password in this query.
+func TestAGuessCannotPassForAPreflight(t *testing.T) {
+	b := load(t, "rules: {name: login, match: {path: /login}, by: ip, rate: 5/15m, count: {status: 401}}")
+	fail := func(c call) (admitted int) {
+		for range 20 {
+			if ticket := b.admit(c); ticket.Allowed {
+				admitted++
+				ticket.End(stint.Outcome{Status: 401})
+			}
+		}
+		return admitted
+	}
+	asking := preflight
+	asking.path = "/login"
+	equal(t, fail(call{method: "POST", path: "/login"}), 5)
+	b.passes(20, 20, asking) // so that a script can still read its refusal
+	asking.path = "/login?password=guess"
+	equal(t, fail(asking), 5)
+}
+
 func TestOnlyAllowedOriginsCanReadARefusal(t *testing.T) {
 	b := load(t, "cors: {origins: [https://app.test, 'https://*.app.test'], credentials: true}\nrules: {name: r, by: ip, rate: 0/min}")
 	for origin, allowed := range map[string]bool{
@@ -299,6 +319,25 @@ func TestAShedRequestSpendsNothing(t *testing.T) {
 	b.passes(1, 1, call{path: "/healthz"})
 	first.End(stint.Outcome{Status: 200})
 	equal(t, b.Shedder().Stats().InFlight, 0)
+}
+
+func TestOnlyAnExemptPathSkipsTheShedder(t *testing.T) {
+	b := load(t, app+`
+exempt: [{path: /healthz}, {plan: internal}, {plan: batch, path: /jobs}, {ip: 10.0.0.1}]
+overload: {limit: 1, max_wait: 1ms, priorities: {low: {plan: batch}}}
+rules: {name: r, by: ip, rate: 0/h}`)
+	first := b.admit(call{plan: "internal"})
+	equal(t, b.Shedder().Stats().InFlight, 1)
+	b.passes(0, 1, call{plan: "internal"}, call{from: "10.0.0.1:1"})
+	b.passes(2, 1, call{path: "/healthz"}, call{path: "/healthz", plan: "internal"})
+
+	ctx, job := call{plan: "batch", path: "/jobs"}.request()
+	_, health := call{path: "/healthz"}.request()
+	ticket, err := b.Decide(ctx, []policy.Call{{Request: job}, {Request: health}})
+	must(t, err)
+	equal(t, ticket.Code, stint.CodeOverloaded)
+	equal(t, job.Priority, stint.Low)
+	first.End(stint.Outcome{Status: 200})
 }
 
 func TestTheBreakerOpens(t *testing.T) {

@@ -65,6 +65,19 @@ func preflightRate(rules []*rule) stint.Rate {
 	return stint.PerMinute(int64(min(perMinute, stint.MaxCount)))
 }
 
+// failedPreflights is a copy of a rule with a count, with usage of its own. A
+// browser's preflights succeed, and so cost nothing under it. Without it, a guess
+// dressed as one would meet only the generous limit.
+func failedPreflights(r *rule) *rule {
+	if r.count == nil {
+		return nil
+	}
+	twin, config := *r, r.base.limit.Config()
+	config.Name += ":" + preflightRule
+	twin.base.limit, twin.plans, twin.overrides, twin.ban = withRate(config, config.Rate), nil, nil, nil
+	return &twin
+}
+
 // allow adds the CORS headers to the ticket of a request from an allowed origin.
 // An admitted one gets them too, in case a later gate refuses it.
 func (c *cors) allow(r *stint.Request, t *stint.Ticket) {

@@ -62,7 +62,7 @@ func (p *Policy) Explain(ctx context.Context, r *stint.Request) (Explanation, er
 		e.Met = append(e.Met, Met{Usage: usageOf(m.rule, &a.ops[i]), Cost: a.ops[i].Cost, Over: overNames[m.over]})
 	}
 	for _, rule := range a.doc.enforced {
-		if !slices.ContainsFunc(a.met, func(m met) bool { return m.rule == rule }) {
+		if !slices.ContainsFunc(a.met, func(m met) bool { return m.rule.name == rule.name }) {
 			e.Missed = append(e.Missed, Missed{rule.name, a.whyMissed(rule)})
 		}
 	}

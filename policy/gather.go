@@ -49,10 +49,11 @@ func (a *admission) gatherRequest(ctx context.Context, c *Call) {
 	if c.Mode != stint.Force && a.blocked(c) {
 		return
 	}
+	d.overload.prioritise(v)
 	if a.exempt = len(d.exemptIndex.find(v)) > 0 || len(a.changes.exempt.find(v)) > 0; a.exempt {
+		a.probe = a.probe || c == &a.calls[0] && (exemptsPath(&d.exemptIndex, v) || exemptsPath(&a.changes.exempt, v))
 		return
 	}
-	d.overload.prioritise(v)
 	preflight := isPreflight(c.Request)
 	if preflight {
 		a.meet(c, d.cors.preflights)
@@ -60,6 +61,8 @@ func (a *admission) gatherRequest(ctx context.Context, c *Call) {
 	for _, id := range d.ruleIndex.find(v) {
 		if r := d.enforced[id]; !preflight || r.namesOptions() {
 			a.meet(c, r)
+		} else if r.failedPreflights != nil {
+			a.meet(c, r.failedPreflights)
 		}
 	}
 	for _, id := range a.changes.limitIndex.find(v) {

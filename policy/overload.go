@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -88,6 +89,21 @@ func (o *overload) prioritise(v *view) {
 			return
 		}
 	}
+}
+
+// exemptsPath reports whether one of the exemptions holds for the request's path
+// whoever signed in, as a health check's does. A load balancer would take out a
+// node that shed those, whereas an exempt customer's load is like any other's.
+func exemptsPath(exemptions *index, v *view) bool {
+	for _, id := range exemptions.find(v) {
+		for _, m := range exemptions.items[id] {
+			if slices.ContainsFunc(m.conditions, func(c condition) bool { return c.field.kind == fieldPath }) &&
+				!slices.ContainsFunc(m.conditions, func(c condition) bool { return c.field.identifies() }) && m.holds(v, favouring) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (t shedTerms) config() shed.Config {

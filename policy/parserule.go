@@ -54,6 +54,7 @@ func (rd *reader) rule(n *node, ietf bool) *rule {
 	rd.allowances(s, r)
 	r.ban = rd.ban(s["ban"], r)
 	r.answer = rd.answer(s, ietf)
+	r.failedPreflights = failedPreflights(r)
 	return r
 }
 

@@ -29,6 +29,8 @@ type rule struct {
 	ban     *banTerms
 	answer  *stint.Answer
 	skipped bool
+
+	failedPreflights *rule // stands in for a rule with a count
 }
 
 // An allowance is what a rule gives one kind of caller. All of a rule's limits
