@@ -13,10 +13,14 @@ import (
 
 // rateShape splits a rate at its "/" or its word for "each", and drops a word
 // for what is counted.
-var rateShape = regexp.MustCompile(`^(.+?) ?(?:r|reqs?|requests?|calls?|tokens?|times)? ?(?:/| per | an? | every | each ) ?(.+)$`)
+var rateShape = regexp.MustCompile(`^(.+?) ?(?:r|reqs?|requests?|calls?|tokens?|attempts?|tries|times)? ?(?:/| per | an? | every | each | in ) ?(.+)$`)
+
+// rateShorthand spells out the usual words for a period and what is counted in it.
+var rateShorthand = strings.NewReplacer("rps", "/s", "qps", "/s", "tps", "/s", "rpm", "/min", "qpm", "/min", "tpm", "/min",
+	"rph", "/h", "rpd", "/day", "tpd", "/day", "hourly", "/h", "daily", "/day", "weekly", "/week", "monthly", "/month")
 
 // ParseRate reads a rate as people type it, in any letter case: "100/min",
-// "100/m", "100 per minute", "10r/s", "5/15m", "10k/day", "1,000/h", "0.5/s".
+// "100/m", "100 per minute", "10r/s", "10 rps", "5/15m", "10k/day", "1,000/h", "0.5/s".
 // One day, week or month follows the calendar, as [PerDay] does, while "24h"
 // does not. A fraction lengthens the period, so "0.5/s" is one in 2 seconds.
 func ParseRate(text string) (Rate, error) {
@@ -30,7 +34,7 @@ func ParseRate(text string) (Rate, error) {
 func parseRate(text string) (Rate, error) {
 	var parts []string
 	if len(text) <= 80 {
-		parts = rateShape.FindStringSubmatch(strings.ToLower(strings.Join(strings.Fields(text), " ")))
+		parts = rateShape.FindStringSubmatch(rateShorthand.Replace(strings.ToLower(strings.Join(strings.Fields(text), " "))))
 	}
 	if parts == nil {
 		return Rate{}, errors.New("write a count and a period, as in 100/min")
