@@ -108,7 +108,7 @@ func eachValue(root any, path string, visit func(path string, value any, set fun
 
 // offered is the fields or values that the parser suggests in place of the nonsense "zzzzzz".
 func offered(err error) []string {
-	list := regexp.MustCompile(`"zzzzzz"[;:] use (\S+(?:(?:,| or) \S+)*)$`).FindStringSubmatch(fmt.Sprint(err))
+	list := regexp.MustCompile(`(?:"zzzzzz"|of this name)[;:] use (\S+(?:(?:,| or) \S+)*)$`).FindStringSubmatch(fmt.Sprint(err))
 	if list == nil {
 		return nil
 	}
