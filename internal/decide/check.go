@@ -61,7 +61,9 @@ func (h *Handler) check(w http.ResponseWriter, r *http.Request, p proxy) {
 	case err != nil:
 		h.reporter.Fail(h.config.Log, w, r, err)
 	case t.Allowed:
-		answer.Headers(w.Header(), &t)
+		header := w.Header()
+		header["Date"] = nil // no client sees this response, so spare net/http the clock and the formatting
+		answer.Headers(header, &t)
 	default:
 		if p == envoy && answer.Status(&t) >= http.StatusInternalServerError {
 			asTooManyRequests(&t)
