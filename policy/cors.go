@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/stint/stint"
+	"github.com/stint/stint/internal/preflight"
 )
 
 // exposedHeaders are what a script needs to read in a refusal.
@@ -47,22 +48,18 @@ func (rd *reader) cors(n *node, rules []*rule) cors {
 	return c
 }
 
-// preflightRate leaves room for a preflight before each call that two callers at
-// one address may make. It is no higher because an application that ignores the
-// method does a preflight's work as it would any other's.
+// preflightRate follows the rules that count each caller's requests.
 func preflightRate(rules []*rule) stint.Rate {
-	perMinute := 1000.0
+	var limits []stint.Limit
 	for _, r := range rules {
 		if r.cost.kind != costFixed || !slices.ContainsFunc(r.by, func(f field) bool { return !f.shared() }) {
 			continue
 		}
 		for _, a := range slices.AppendSeq(r.allowancesOf(""), maps.Values(r.overrides)) {
-			if c := a.limit.Config(); c.Rate.Count > 0 && c.Rate.Period > 0 {
-				perMinute = max(perMinute, 2*60*pace(a.limit))
-			}
+			limits = append(limits, a.limit)
 		}
 	}
-	return stint.PerMinute(int64(min(perMinute, stint.MaxCount)))
+	return preflight.Rate(limits...)
 }
 
 // failedPreflights is a copy of a rule with a count, with usage of its own. A
@@ -108,20 +105,6 @@ func (g glob) allows(origin string) bool {
 		return origin == g[0]
 	}
 	return g.fits(origin) && originShape.MatchString(origin)
-}
-
-// isPreflight reports whether a request is a browser's question about another.
-// A real one has no body and no credentials, so a request with either cannot
-// pass for one to get round the rules.
-func isPreflight(r *stint.Request) bool {
-	if r.Method != http.MethodOptions || len(r.Header("Origin")) == 0 || len(r.Header("Access-Control-Request-Method")) == 0 {
-		return false
-	}
-	if len(r.Header("Authorization"))+len(r.Header("Cookie"))+len(r.Header("Content-Type")) > 0 || r.Identity != (stint.Identity{}) {
-		return false
-	}
-	body, _ := r.Fields.Body(1)
-	return len(body) == 0
 }
 
 // namesOptions reports whether the rule asks for OPTIONS, and so for preflights too.

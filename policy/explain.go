@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/stint/stint"
+	"github.com/stint/stint/internal/preflight"
 )
 
 // An Explanation says what a policy makes of one request.
@@ -86,7 +87,7 @@ func (a *admission) note(t *stint.Ticket) string {
 		return "banned by rule " + t.Rule
 	case !t.Allowed && len(a.ops) == 0:
 		return t.Answer.Message
-	case isPreflight(v.Request):
+	case preflight.Is(v.Request):
 		return "a CORS preflight, which has a limit of its own"
 	}
 	return ""
@@ -96,7 +97,7 @@ func (a *admission) whyMissed(r *rule) string {
 	switch v := &a.view; {
 	case len(r.when) > 0 && !r.when.hold(v, restricting):
 		return "it is for " + r.when.String()
-	case isPreflight(v.Request) && !r.namesOptions():
+	case preflight.Is(v.Request) && !r.namesOptions():
 		return "preflights do not count"
 	case slices.ContainsFunc(a.stopped, func(result stint.Result) bool { return result.Rule == r.name }):
 		return "the body does not give one value to count by"

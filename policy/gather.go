@@ -9,6 +9,7 @@ import (
 	"github.com/stint/stint/internal/bodyfield"
 	"github.com/stint/stint/internal/clientaddr"
 	"github.com/stint/stint/internal/llmusage"
+	"github.com/stint/stint/internal/preflight"
 )
 
 // gather turns the calls into ops. A call that is refused before any limit is
@@ -54,12 +55,12 @@ func (a *admission) gatherRequest(ctx context.Context, c *Call) {
 		a.probe = a.probe || c == &a.calls[0] && (exemptsPath(&d.exemptIndex, v) || exemptsPath(&a.changes.exempt, v))
 		return
 	}
-	preflight := isPreflight(c.Request)
-	if preflight {
+	isPreflight := preflight.Is(c.Request)
+	if isPreflight {
 		a.meet(c, d.cors.preflights)
 	}
 	for _, id := range d.ruleIndex.find(v) {
-		if r := d.enforced[id]; !preflight || r.namesOptions() {
+		if r := d.enforced[id]; !isPreflight || r.namesOptions() {
 			a.meet(c, r)
 		} else if r.failedPreflights != nil {
 			a.meet(c, r.failedPreflights)
