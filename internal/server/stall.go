@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,20 +22,34 @@ func (l stallListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &stallConn{Conn: conn, timeout: l.timeout}, nil
+	return &stallConn{Conn: conn, timeout: l.timeout, opened: time.Now()}, nil
 }
 
+// A stallConn keeps its write deadline between responses, and moves it only when
+// a sixtieth of it has gone. Setting and clearing it for each response shows in
+// the refused column of bench/gateway.
 type stallConn struct {
 	net.Conn
 	timeout time.Duration
+	opened  time.Time
+	renewAt atomic.Int64 // the age at which the deadline is next moved
 }
 
 func (c *stallConn) Write(data []byte) (int, error) {
-	if err := c.SetWriteDeadline(time.Now().Add(c.timeout)); err != nil {
-		return 0, err
+	if age := time.Since(c.opened); age >= time.Duration(c.renewAt.Load()) {
+		renewAt := age + c.timeout/60
+		if err := c.Conn.SetWriteDeadline(c.opened.Add(renewAt + c.timeout)); err != nil {
+			return 0, err
+		}
+		c.renewAt.Store(int64(renewAt))
 	}
 	return c.Conn.Write(data)
 }
+
+// SetWriteDeadline does nothing, as each write has the connection's own.
+func (c *stallConn) SetWriteDeadline(time.Time) error { return nil }
+
+func (c *stallConn) SetDeadline(t time.Time) error { return c.SetReadDeadline(t) }
 
 // CloseWrite lets net/http get an answer through before it drops an upload.
 func (c *stallConn) CloseWrite() error {
