@@ -40,11 +40,14 @@ func (p *pauses) throttled(key string) pause { return p.get(p.refused, key) }
 func (p *pauses) exhausted(key string) pause { return p.get(p.spent, key) }
 
 func (p *pauses) throttle(ctx context.Context, key string, wait time.Duration) {
-	p.extend(ctx, p.refused, key, wait)
+	wait = min(wait, maxPause)
+	p.extend(ctx, p.refused, key, pause{wait, spread(wait)})
 }
 
+// exhaust resumes quickly: nobody was refused, and it may come in every window.
 func (p *pauses) exhaust(ctx context.Context, key string, wait time.Duration) {
-	p.extend(ctx, p.spent, key, wait)
+	wait = min(wait, maxPause)
+	p.extend(ctx, p.spent, key, pause{wait, wait / 10})
 }
 
 func (p *pauses) get(records stint.Records, key string) pause {
@@ -56,11 +59,11 @@ func (p *pauses) get(records stint.Records, key string) pause {
 	return pause{left: record.Expires.Sub(p.store.Now()) - resuming, spread: resuming}
 }
 
-func (p *pauses) extend(ctx context.Context, records stint.Records, key string, wait time.Duration) {
+func (p *pauses) extend(ctx context.Context, records stint.Records, key string, to pause) {
 	p.mu.Lock() // so that a shorter pause cannot overwrite a longer one
 	defer p.mu.Unlock()
-	if wait = min(wait, maxPause); wait > max(p.get(records, key).left, 0) {
+	if to.left > max(p.get(records, key).left, 0) {
 		// If the store has no room for it, each caller still backs off by itself.
-		_ = records.Put(context.WithoutCancel(ctx), key, "1 "+spread(wait).String(), wait+spread(wait))
+		_ = records.Put(context.WithoutCancel(ctx), key, "1 "+to.spread.String(), to.left+to.spread)
 	}
 }

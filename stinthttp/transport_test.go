@@ -215,27 +215,45 @@ func TestAResetHTTP2StreamIsABrokenConnection(t *testing.T) {
 	}
 }
 
-// A leaky bucket says after every request that nothing is left, and rounds its reset up to a second.
-func TestAServerThatPacesIsUsedInFull(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(time.Unix(1_800_000_000, 0))) // a reset in the year 2000 would read as a delay
-		lim := stint.New(stint.Config{})
-		defer lim.Close()
-		paced := stinthttp.Middleware(lim.Waiting(stint.LeakyBucket("pace", stint.PerSecond(100), 0).For("")), stinthttp.Config{})(silent)
-		transport := &stinthttp.Transport{Base: vendor(func(w http.ResponseWriter, r *http.Request) {
-			w.Header().Set("Date", time.Now().UTC().Format(http.TimeFormat))
-			paced.ServeHTTP(w, r)
-		})}
-		start := time.Now()
-		for range 300 {
-			if got := fetch(t.Context(), transport, "GET", vendorURL, nil); got != "200 " {
-				t.Fatal(got)
+// Each of these servers often says that nothing is left, with a reset in whole seconds.
+func TestAServersLimitIsUsedInFullAndNeverPassed(t *testing.T) {
+	for name, c := range map[string]struct {
+		limit stint.Limit
+		gate  func(*stint.Limiter, ...stint.Claim) stint.Gate
+		most  time.Duration
+	}{
+		"a leaky bucket": {stint.LeakyBucket("l", stint.PerSecond(100), 0), (*stint.Limiter).Waiting, 3100 * time.Millisecond},
+		"a fixed window": {stint.FixedWindow("l", stint.PerSecond(30)), (*stint.Limiter).Allowing, 10 * time.Second},
+		"a slot":         {stint.Concurrency("l", 1), (*stint.Limiter).Allowing, 3100 * time.Millisecond},
+		"a last slot":    {stint.Concurrency("l", 2), holdingOne, 3100 * time.Millisecond},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			time.Sleep(time.Until(time.Unix(1_800_000_000, 0))) // a reset in the year 2000 would read as a delay
+			lim := stint.New(stint.Config{})
+			defer lim.Close()
+			work := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(10 * time.Millisecond) })
+			server := stinthttp.Middleware(c.gate(lim, c.limit.For("")), stinthttp.Config{})(work)
+			transport := &stinthttp.Transport{Retry: retry.Config{Attempts: 1}, Base: vendor(func(w http.ResponseWriter, r *http.Request) {
+				w.Header().Set("Date", time.Now().UTC().Format(http.TimeFormat))
+				server.ServeHTTP(w, r)
+			})}
+			start := time.Now()
+			for range 300 {
+				if got := fetch(t.Context(), transport, "GET", vendorURL, nil); got != "200 " {
+					t.Fatalf("%s: %s", name, got)
+				}
 			}
-		}
-		if took := time.Since(start); took > 3*time.Second {
-			t.Errorf("300 requests at 100/s took %v", took)
-		}
-	})
+			if took := time.Since(start); took > c.most {
+				t.Errorf("%s: 300 requests took %v", name, took)
+			}
+		})
+	}
+}
+
+// holdingOne is a gate whose claims another caller has taken once, for good.
+func holdingOne(lim *stint.Limiter, claims ...stint.Claim) stint.Gate {
+	_, _ = lim.Allow(context.Background(), claims...)
+	return lim.Allowing(claims...)
 }
 
 func TestItSlowsDownWhenNothingIsLeft(t *testing.T) {

@@ -38,11 +38,16 @@ func (f *Figures) AddTo(h http.Header) {
 	h[HeaderLimit], h[HeaderRemaining], h[HeaderReset] = f.values[0:1:1], f.values[1:2:2], f.values[2:3:3]
 }
 
-// resetTime is the first Unix second at which the limit is whole again.
+// resetTime is the first Unix second at which the limit is whole again. A
+// concurrency limit has no such time, and gives the present second, so that a
+// caller that heeds the header does not wait.
 func resetTime(d *stint.Decision) int64 {
 	at := d.Time().UnixMicro()
 	if at == 0 { // the gate made up its decision, with no store
 		at = time.Now().UnixMicro()
+	}
+	if d.ResetAfter == 0 {
+		return at / 1_000_000
 	}
 	return (at + d.ResetAfter.Microseconds() + 999_999) / 1_000_000
 }

@@ -22,14 +22,18 @@ func RetryAfter(h http.Header, now time.Time) time.Duration {
 	if ms, err := strconv.ParseFloat(h.Get("Retry-After-Ms"), 64); err == nil && ms > 0 {
 		return seconds(ms / 1000)
 	}
-	return wait(h, h.Get("Retry-After"), now)
+	return wait(h.Get("Retry-After"), dateOf(h, now))
 }
 
 // Exhausted reports whether any of a response's rate limits has nothing left.
 // If so it gives the longest wait for one to reset, and that one's size if known.
 func Exhausted(h http.Header, now time.Time) (reset time.Duration, limit int64, ok bool) {
 	note := func(text, size string) {
-		if d := wait(h, text, now); d >= reset && !paces(text, size, d) {
+		from := dateOf(h, now)
+		if from.Equal(now.Truncate(time.Second)) { // the clocks agree, and ours is the finer
+			from = now
+		}
+		if d := wait(text, from); d >= reset && !paces(text, size, d) {
 			reset, ok = d, true
 			limit, _ = strconv.ParseInt(size, 10, 64) // 0 if it is not known
 		}
@@ -100,15 +104,19 @@ func ietfItems(line string) (items []ietfItem) {
 	return items
 }
 
+// dateOf is what a moment in a response is measured against, as the two clocks may differ.
+func dateOf(h http.Header, now time.Time) time.Time {
+	if date, err := http.ParseTime(h.Get("Date")); err == nil {
+		return date
+	}
+	return now
+}
+
 // wait reads a time in any of the forms that servers use: seconds from now, Unix
-// seconds or milliseconds, a Go duration, an HTTP date or RFC 3339. A moment is
-// measured against the response's Date, as the two clocks may differ.
-func wait(h http.Header, text string, now time.Time) time.Duration {
+// seconds or milliseconds, a Go duration, an HTTP date or RFC 3339.
+func wait(text string, now time.Time) time.Duration {
 	if text = strings.TrimSpace(text); text == "" {
 		return 0
-	}
-	if date, err := http.ParseTime(h.Get("Date")); err == nil {
-		now = date
 	}
 	if n, err := strconv.ParseFloat(text, 64); err == nil {
 		if n >= unixMillis {

@@ -69,6 +69,16 @@ func TestExhausted(t *testing.T) {
 	}
 }
 
+func TestOnlyAResetIsMeasuredByOurClockWhereItAgrees(t *testing.T) {
+	h := header("Date: Fri, 15 Jan 2027 08:00:00 GMT|Retry-After: 1800000001|X-RateLimit-Remaining: 0|X-RateLimit-Reset: 1800000001")
+	for ahead, want := range map[time.Duration]time.Duration{700 * time.Millisecond: 300 * time.Millisecond, time.Minute: time.Second} {
+		reset, _, _ := Exhausted(h, now.Add(ahead))
+		if after := RetryAfter(h, now.Add(ahead)); reset != want || after != time.Second {
+			t.Errorf("%v after the Date: a reset in %v and a retry in %v", ahead, reset, after)
+		}
+	}
+}
+
 func FuzzWaitsStayInRange(f *testing.F) {
 	for _, seed := range []string{"30", "1e400", "-Inf", "6m0s", `"a";r=0;t=1, "`, "Fri, 15 Jan 2027 08:02:00 GMT"} {
 		f.Add(seed)
