@@ -115,7 +115,8 @@ func wellFormed(r *http.Request) bool {
 // forward may change r, which is the gate's own copy.
 func (g *Gateway) forward(w http.ResponseWriter, r *http.Request) {
 	// After any other upgrade, such as to h2c, a caller could send requests that no rule sees.
-	if lines := r.Header["Upgrade"]; len(lines) > 0 && (len(lines) > 1 || !strings.EqualFold(lines[0], "websocket")) {
+	// HTTP/2 has no upgrades, and one would fail as if the upstream had.
+	if lines := r.Header["Upgrade"]; len(lines) > 0 && (len(lines) > 1 || !strings.EqualFold(lines[0], "websocket") || g.config.Upstream.Scheme == "h2c") {
 		r.Header = r.Header.Clone()
 		delete(r.Header, "Upgrade")
 	}

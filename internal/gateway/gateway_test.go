@@ -58,6 +58,16 @@ func serve(t *testing.T, h http.HandlerFunc) string {
 	return server.URL
 }
 
+func serveH2C(t *testing.T, h http.HandlerFunc) string {
+	t.Helper()
+	server := httptest.NewUnstartedServer(h)
+	server.Config.Protocols = new(http.Protocols)
+	server.Config.Protocols.SetUnencryptedHTTP2(true)
+	server.Start()
+	t.Cleanup(server.Close)
+	return "h2c://" + server.Listener.Addr().String()
+}
+
 // dial sends a request as it is written: a first line, headers, and the start of a body.
 func (r *rig) dial(first, header, body string) net.Conn {
 	r.t.Helper()
@@ -249,13 +259,7 @@ func TestBodiesStreamBothWaysAtOnce(t *testing.T) {
 		}
 		w.Header().Set(http.TrailerPrefix+"Grpc-Status", "0")
 	})
-	h2c := httptest.NewUnstartedServer(echo)
-	h2c.Config.Protocols = new(http.Protocols)
-	h2c.Config.Protocols.SetUnencryptedHTTP2(true)
-	h2c.Start()
-	defer h2c.Close()
-
-	for version, upstream := range map[int]string{1: serve(t, echo), 2: "h2c://" + h2c.Listener.Addr().String()} {
+	for version, upstream := range map[int]string{1: serve(t, echo), 2: serveH2C(t, echo)} {
 		conn := newRig(t, Config{}, upstream).dial("POST /", "Transfer-Encoding: chunked\n", "2\r\n0\n\r\n")
 		res, err := http.ReadResponse(bufio.NewReader(conn), nil)
 		if err != nil {
@@ -270,6 +274,29 @@ func TestBodiesStreamBothWaysAtOnce(t *testing.T) {
 		}
 		if lines.Scan() || res.Body.Close() != nil || res.Trailer.Get("Grpc-Status") != "0" {
 			t.Errorf("HTTP/%d ended with %q and trailers %v", version, lines.Text(), res.Trailer)
+		}
+	}
+}
+
+// A 502 counts against the upstream, so one that a caller can cause could open the breaker.
+func TestNoCallerMakesAHealthyUpstreamFail(t *testing.T) {
+	healthy := func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }
+	for _, upstream := range []string{serve(t, healthy), serveH2C(t, healthy)} {
+		r := newRig(t, Config{}, upstream)
+		for _, c := range [][3]string{
+			{"GET /", "Connection: Upgrade\nUpgrade: websocket\n"},
+			{"GET /", "Connection: Upgrade\nUpgrade: \xff\n"},
+			{"GET /", "Connection: a, b\nTE: gzip\nKeep-Alive: 5\n"},
+			{"GET /\xff?\xff", "X-Text: \xff\n"},
+			{"GET *"},
+			{"GET ftp://api.example"},
+			{"POST /", "Expect: 100-continue\nContent-Length: 1\n", "x"},
+			{"POST /", "Transfer-Encoding: chunked\nTrailer: Host, Te\n", "0\r\nHost: x\r\nTe: y\r\n\r\n"},
+			{"POST /", "Transfer-Encoding: chunked\nTrailer: A\n", "1\r\nx\r\n0\r\nA: b\r\nContent-Length: 9\r\n\r\n"},
+		} {
+			if got := r.send(c[0], c[1], c[2]); got.status >= 500 {
+				t.Errorf("%s, %q: got %d %s", upstream, c, got.status, got.body)
+			}
 		}
 	}
 }
