@@ -76,33 +76,45 @@ func PerClient(rate stint.Rate, trustedProxies ...netip.Prefix) func(http.Handle
 //
 // A browser's CORS preflight spends none of its claims, so that a call counts
 // once. It has no credentials, so it counts by its claims' keys and its address,
-// at 1,000 a minute or twice their rate. That is all that trustedProxies are for.
+// under ten times their limits. That is all that trustedProxies are for.
 func Limit(lim *stint.Limiter, claims func(*http.Request) []stint.Claim, trustedProxies ...netip.Prefix) func(http.Handler) http.Handler {
+	trusted := slices.Clone(trustedProxies)
 	gate := stint.GateFunc(func(ctx context.Context, r *stint.Request) (stint.Ticket, error) {
+		original := httpgate.Original(r)
 		if preflight.Is(r) {
-			return lim.Admit(ctx, forPreflight(claims(httpgate.Original(r)), r.Client)...)
+			return lim.Admit(ctx, forPreflight(claims(original), ClientKey(original, trusted...))...)
 		}
-		return lim.Admit(ctx, claims(httpgate.Original(r))...)
+		return lim.Admit(ctx, claims(original)...)
 	})
-	return wrap(gate, Config{TrustedProxies: trustedProxies}, "")
+	return wrap(gate, Config{}, "")
 }
 
-// forPreflight gives each claim a generous stand-in.
-func forPreflight(claims []stint.Claim, client netip.Addr) []stint.Claim {
+// forPreflight gives each claim a stand-in. It is generous, so that a caller over
+// its limit still gets to read the 429; and in proportion, because a handler
+// that ignores the method does a preflight's work as it would any other's.
+func forPreflight(claims []stint.Claim, client string) []stint.Claim {
+	const times = 10
 	standIns := make([]stint.Claim, len(claims))
 	for i, c := range claims {
-		limit := stint.TokenBucket(c.Limit.Name()+" (preflight)", preflight.Rate(c.Limit), 0)
-		standIns[i] = limit.For(clientaddr.Key(client) + " " + c.Key)
+		config := c.Limit.Config()
+		config.Name += " (preflight)"
+		config.Rate.Count = min(times*config.Rate.Count, stint.MaxCount)
+		config.Burst = min(times*config.Burst, stint.MaxCount)
+		standIns[i] = stint.NewLimit(config).For(client + " " + c.Key)
 	}
 	return standIns
 }
 
 // ClientKey is the key of r's client address, for a claim: "192.0.2.1", or
-// "2001:db8::/64". X-Forwarded-For is believed only from trustedProxies.
+// "2001:db8::/64". X-Forwarded-For is believed only from trustedProxies, and
+// the first that it ignores from a private address is logged.
 func ClientKey(r *http.Request, trustedProxies ...netip.Prefix) string {
-	client, _ := clientaddr.Ranges(trustedProxies).Resolve(clientaddr.Peer(r.RemoteAddr), r.Header[clientaddr.Header])
-	return clientaddr.Key(client)
+	return clientaddr.Ranges(trustedProxies).Key(r.RemoteAddr, r.Header[clientaddr.Header], &keyHint,
+		"the trustedProxies of stinthttp's ClientKey, Limit or PerClient")
 }
+
+// keyHint is given once in a process.
+var keyHint clientaddr.Hint
 
 func wrap(gate stint.Gate, config Config, trustSetting string) func(http.Handler) http.Handler {
 	trusted := slices.Clone(config.TrustedProxies)

@@ -133,11 +133,20 @@ func TestPreflightsHaveALimitOfTheirOwn(t *testing.T) {
 			expect("plain OPTIONS", passes(h, 1, "OPTIONS", "192.0.2.1", ""), 0)
 			expect("with a body", passes(h, 1, "OPTIONS", "192.0.2.1", "data", asks...), 0)
 			expect("with a key", passes(h, 1, "OPTIONS", "192.0.2.1", "", append(asks, "X-API-Key", "k")...), 0)
-			expect("more preflights", passes(h, 1000, "OPTIONS", "192.0.2.1", "", asks...), 960)
+			expect("more preflights", passes(h, 1000, "OPTIONS", "192.0.2.1", "", asks...), 360)
 			expect("of another client's", passes(h, 1, "OPTIONS", "192.0.2.2", "", asks...), 1)
-			expect("under a fast limit", passes(limited(stint.PerSecond(10)), 1500, "OPTIONS", "192.0.2.1", "", asks...), 1200)
+			expect("under a tight limit", passes(limited(stint.PerMinute(2)), 100, "OPTIONS", "192.0.2.1", "", asks...), 20)
 			time.Sleep(2 * time.Minute) // PerClient's store stops its timer once it is empty
 		})
+	}
+}
+
+func TestAPreflightPassesAnyKindOfLimit(t *testing.T) {
+	rate := stint.PerDay(stint.MaxCount)
+	h := claiming(stopped(), stint.GCRA("a", rate, 1), stint.LeakyBucket("b", rate, 0), stint.FixedWindow("c", rate),
+		stint.SlidingLog("d", rate), stint.SlidingWindow("e", rate), stint.Concurrency("f", 1))(silent)
+	if passes(h, 1, "OPTIONS", "192.0.2.1", "", "Origin", "https://app.test", "Access-Control-Request-Method", "PUT")+passes(h, 2, "PUT", "192.0.2.1", "") != 2 {
+		t.Error("want the preflight and one call to pass")
 	}
 }
 

@@ -111,3 +111,12 @@ func FuzzResolve(f *testing.F) {
 		}
 	})
 }
+
+func TestAKeyBehindAnUnlistedProxyIsTheProxysAndSaysSo(t *testing.T) {
+	for want, trusted := range map[string]Ranges{"192.0.2.1": Private, "10.0.0.1": nil} {
+		var hint Hint
+		if got := trusted.Key("10.0.0.1:1", []string{"192.0.2.1"}, &hint, "the setting"); got != want || hint.given.Load() != (trusted == nil) {
+			t.Errorf("trusting %v: got %s, and a hint: %v", trusted, got, hint.given.Load())
+		}
+	}
+}

@@ -21,6 +21,19 @@ func Key(addr netip.Addr) string {
 	return string(AppendKey(buf[:0], addr, BitsV4, BitsV6))
 }
 
+// Key is the [Key] of the client of a request from a remote address, with these
+// lines of [Header]. The hint and the setting are as for [Hint.Check].
+func (r Ranges) Key(remote string, forwardedFor []string, hint *Hint, setting string) string {
+	if len(forwardedFor) == 0 {
+		return PeerKey(remote)
+	}
+	client, proxied := r.Resolve(Peer(remote), forwardedFor)
+	if !proxied {
+		hint.Check(nil, client, forwardedFor, setting)
+	}
+	return Key(client)
+}
+
 // PeerKey is the [Key] of the [Peer] at a remote address. For IPv4 that is the
 // text before the port, with nothing to parse or allocate.
 func PeerKey(remote string) string {

@@ -21,7 +21,8 @@ type PerClient struct {
 }
 
 func (p *PerClient) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	d, err := p.Limiter.Allow(r.Context(), p.Limit.For(p.key(r)))
+	key := p.Trusted.Key(r.RemoteAddr, r.Header[clientaddr.Header], &p.Hint, "the arguments of stinthttp.PerClient")
+	d, err := p.Limiter.Allow(r.Context(), p.Limit.For(key))
 	switch {
 	case err != nil:
 		p.Fail(nil, w, r, err)
@@ -34,16 +35,4 @@ func (p *PerClient) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.Next.ServeHTTP(inner, r)
 		inner.begin(http.StatusOK)
 	}
-}
-
-func (p *PerClient) key(r *http.Request) string {
-	lines := r.Header[clientaddr.Header]
-	if len(lines) == 0 {
-		return clientaddr.PeerKey(r.RemoteAddr)
-	}
-	client, proxied := p.Trusted.Resolve(clientaddr.Peer(r.RemoteAddr), lines)
-	if !proxied {
-		p.Hint.Check(nil, client, lines, "the arguments of stinthttp.PerClient")
-	}
-	return clientaddr.Key(client)
 }
