@@ -22,7 +22,7 @@ func talking(cmd *cobra.Command, run func(ctx context.Context, c *console.Consol
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.BoolVar(&c.JSON, "json", false, "print JSON")
-	flags.StringVar(&address, "admin", adminapi.DefaultAddress, "the server's admin `address` or URL (STINT_ADMIN)")
+	flags.StringVar(&address, "admin", "", "the server's admin `address` or URL, if it is not the only one running with --state-dir (STINT_ADMIN)")
 	flags.StringVar(&stateDir, "state-dir", server.DefaultStateDir(),
 		"the server's state `folder`, which has its token unless STINT_ADMIN_TOKEN is set (STINT_STATE_DIR)")
 
@@ -31,6 +31,11 @@ func talking(cmd *cobra.Command, run func(ctx context.Context, c *console.Consol
 		for name, value := range map[string]*string{"admin": &address, "state-dir": &stateDir} {
 			if _, set := flagVariable(name); set != "" && !flags.Changed(name) {
 				*value = set
+			}
+		}
+		if !flags.Changed("admin") && address == "" { // an empty --admin "$UNSET" must not pick a server
+			if address, err = adminapi.Find(stateDir); err != nil {
+				return err
 			}
 		}
 		token := strings.TrimSpace(os.Getenv(adminapi.TokenVariable))

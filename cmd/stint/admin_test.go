@@ -185,17 +185,28 @@ func TestReadyzFailsWhileRequestsDrain(t *testing.T) {
 	}
 }
 
-func TestOnlyTheDefaultAdminPortGivesWay(t *testing.T) {
+func TestCommandsFindTheServerWhenTheDefaultPortIsTaken(t *testing.T) {
 	o := newOperator(t)
+	o.env = []string{"XDG_STATE_HOME=" + o.home}
 	if taken, err := net.Listen("tcp", adminapi.DefaultAddress); err == nil { // otherwise it is taken already
 		defer taken.Close()
 	}
-	o.run("exit: .*choose another address with --admin", "serve", "--upstream", o.upstream, "--listen", o.addr, "--admin", o.upstream[len("http://"):])
+	o.run("exit: .*choose another address with --admin", "serve", "--limit", "1/day", "--upstream", o.upstream, "--listen", o.addr, "--admin", o.upstream[len("http://"):])
 	o.start("--limit", "1/day")
-	o.gets("200")
-	if !strings.Contains(o.Output(), "door=admin") {
-		t.Errorf("the log has no admin address:\n%s", o.Output())
-	}
+	o.awaitLog("msg=listening door=admin")
+	o.run("stint lift", "block", "127.0.0.1")
+	o.gets("403")
+	o.run("exit: .*is not an address", "top", "--admin", "")
+
+	other := testkit.Start(t, o.command("--limit", "1/day", "--listen", "127.0.0.1:0", "--admin", o.admin), o.admin)
+	testkit.Eventually(t, "the second server", func() bool { return strings.Contains(other.Output(), "door=admin") })
+	o.run("exit: .*2 servers are running.*"+o.admin, "lift")
+	o.run("Nothing is blocked", "lift", "--admin", o.admin)
+
+	_ = o.Cmd.Process.Kill()
+	_ = other.Stop()
+	_ = o.Stop() // only waits
+	o.run("exit: .*no server is running", "top")
 }
 
 func TestDemoTellsWhatItMeasuresAndEnds(t *testing.T) {

@@ -85,12 +85,15 @@ func (s *story) play(ctx context.Context, addrs map[string]net.Addr, token strin
 	if addrs["admin"] == nil {
 		return errors.New("the demo needs its dashboard; give --admin an address")
 	}
-	if s.admin, err = adminapi.NewClient(addrs["admin"].String(), token); err != nil {
+	admin := adminapi.Reachable(addrs["admin"])
+	if s.admin, err = adminapi.NewClient(admin, token); err != nil {
 		return err
 	}
 	s.crowd = newCrowd("http://" + addrs["gateway"].String())
 	s.say("A sample shop's API is behind Stint at %s. Watch it on the dashboard:\n", s.crowd.gateway)
-	s.say("    http://%s/#token=%s\n", addrs["admin"], token)
+	s.say("    http://%s/#token=%s\n", admin, token)
+	s.say("or in another terminal:\n")
+	s.say("    %s=%s stint top --admin %s\n", adminapi.TokenVariable, token, admin)
 	s.say("The traffic lasts %.0f seconds. Ctrl-C stops it sooner.", (beats * s.beat).Seconds())
 	s.tell(ctx)
 	s.say("\nThat is all the traffic. To protect a service of your own:\n")

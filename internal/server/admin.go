@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"crypto/rand"
+	"net"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -32,7 +33,7 @@ func (c *AdminConfig) doors() []*door {
 	if c.off() {
 		return nil
 	}
-	return []*door{{name: "admin", flag: "--admin", addr: adminapi.Address(c.Address), open: openAdmin, last: true, anyPort: c.Fallback}}
+	return []*door{{name: "admin", flag: "--admin", addr: adminapi.Address(c.Address), open: openAdmin, last: true, announced: true, anyPort: c.Fallback}}
 }
 
 // openAdmin must come before the gateway opens, for that to time its responses.
@@ -53,6 +54,15 @@ func openAdmin(_ context.Context, n *node) (service, error) {
 	n.onClose(func() { n.logClose("admin API", handler.Close()) })
 	n.timer = handler.Timer
 	return n.httpService(handler, nil), nil
+}
+
+// announce lets the commands find the admin door, which may be on any port.
+func (n *node) announce(ctx context.Context, l net.Listener) net.Listener {
+	l, err := adminapi.Announce(ctx, n.config.StateDir, l)
+	if err != nil {
+		n.log.Info("cannot keep the admin address in the state folder, so commands need --admin", "reason", err)
+	}
+	return l
 }
 
 // adminToken never fails: a disk that cannot be written must not stop the gateway.

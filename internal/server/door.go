@@ -19,6 +19,8 @@ type door struct {
 	last bool
 	// anyPort takes a free port on loopback if addr is in use.
 	anyPort bool
+	// announced keeps the address in the state folder while the door is open.
+	announced bool
 
 	listener net.Listener
 	service  service

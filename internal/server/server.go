@@ -114,6 +114,9 @@ func (n *node) open(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
+		if d.announced {
+			d.listener = n.announce(ctx, d.listener)
+		}
 		n.onClose(func() { _ = d.listener.Close() }) // closed already, unless the start failed
 	}
 	if err := n.checkLoop(); err != nil {

@@ -1,0 +1,89 @@
+package adminapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// Each running server locks a file in this folder that is named for its admin
+// address. The system frees the lock when the process dies, so a command never
+// takes the token to a port that has passed to another program.
+const runningFolder = "running"
+
+// Announce lets [Find] find a listener until the one it returns is closed. If it
+// fails, it returns the listener as it was.
+func Announce(ctx context.Context, stateDir string, l net.Listener) (net.Listener, error) {
+	if stateDir == "" {
+		return l, errNoStateDir
+	}
+	lock := flock.New(filepath.Join(stateDir, runningFolder, url.QueryEscape(Reachable(l.Addr()))))
+	if err := os.MkdirAll(filepath.Dir(lock.Path()), 0o700); err != nil {
+		return l, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second) // a command holds the lock for an instant
+	defer cancel()
+	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
+		return l, fmt.Errorf("locking %s: %w", lock.Path(), err)
+	}
+	return announced{l, sync.OnceFunc(func() {
+		_ = lock.Unlock()
+		_ = os.Remove(lock.Path()) // with no lock it counts for nothing
+	})}, nil
+}
+
+type announced struct {
+	net.Listener
+	withdraw func()
+}
+
+func (a announced) Close() error {
+	a.withdraw() // while the port is still ours
+	return a.Listener.Close()
+}
+
+// Find returns the admin address of the one server that is running with a state
+// folder. It never guesses: none and several are both errors.
+func Find(stateDir string) (string, error) {
+	if stateDir == "" {
+		return "", fmt.Errorf("%w; give the server's address with --admin", errNoStateDir)
+	}
+	entries, err := os.ReadDir(filepath.Join(stateDir, runningFolder))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("%w; run this as the server's user, or give its address with --admin", err)
+	}
+	var running []string
+	for _, entry := range entries {
+		lock := flock.New(filepath.Join(stateDir, runningFolder, entry.Name()), flock.SetFlag(os.O_RDONLY))
+		free, lockErr := lock.TryRLock()
+		_ = lock.Unlock()
+		if address, err := url.QueryUnescape(entry.Name()); !free && lockErr == nil && err == nil {
+			running = append(running, address)
+		}
+	}
+	switch len(running) {
+	case 0:
+		return "", fmt.Errorf("no server is running with the state folder %s; start \"stint serve\", or give its --state-dir or its --admin address", stateDir)
+	case 1:
+		return running[0], nil
+	}
+	return "", fmt.Errorf("%d servers are running, at %s; choose one with --admin", len(running), strings.Join(running, " and "))
+}
+
+// Reachable is the address at which this machine reaches a TCP listener.
+func Reachable(addr net.Addr) string {
+	if tcp, ok := addr.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
+		return fmt.Sprint("127.0.0.1:", tcp.Port)
+	}
+	return addr.String()
+}
