@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/stint/stint/internal/adminapi"
 	"github.com/stint/stint/internal/hitters"
+	"github.com/stint/stint/internal/pathmatch"
 	"github.com/stint/stint/internal/record"
 	"github.com/stint/stint/internal/tally"
 )
@@ -88,18 +90,24 @@ func agentTarget(h hitters.Hitter) *adminapi.Target {
 	if !literal(h.Key) {
 		return nil
 	}
-	agent, cut := strings.CutSuffix(h.Key, hitters.Ellipsis)
-	if cut && len(h.Key) > hitters.MaxLabel-len(hitters.Ellipsis) {
-		agent += "*"
-	} else {
-		agent = h.Key
+	agent := h.Key
+	if start, cut := strings.CutSuffix(agent, hitters.Ellipsis); cut && len(agent) > hitters.MaxLabel-len(hitters.Ellipsis) {
+		agent = start + "*"
 	}
 	return matching(map[string]any{"header": map[string]string{"User-Agent": agent}})
 }
 
+// routeTarget is nil for a route that starts with an ID: /{id} also matches /login.
 func routeTarget(h hitters.Hitter) *adminapi.Target {
 	method, path, _ := strings.Cut(h.Key, " ")
-	if !literal(path) || !strings.HasPrefix(path, "/") || strings.HasSuffix(path, hitters.Ellipsis) {
+	if !literal(h.Key) || strings.HasPrefix(path, "/"+hitters.ID) || strings.HasSuffix(path, hitters.Ellipsis) ||
+		strings.Count(path, "{") != strings.Count(path, hitters.ID) {
+		return nil
+	}
+	for n := strings.Count(path, hitters.ID); n > 1; n-- { // a pattern may use a name only once
+		path = strings.Replace(path, hitters.ID, fmt.Sprintf("{id%d}", n), 1)
+	}
+	if _, err := pathmatch.Parse(path); err != nil {
 		return nil
 	}
 	return matching(map[string]any{"method": method, "path": path})

@@ -36,6 +36,9 @@ func Mask(key string) string {
 	return "sha256:" + hex.EncodeToString(sum[:6])
 }
 
+// ID stands for a segment of a route.
+const ID = "{id}"
+
 // Route is a path with {id} in place of each segment that looks like a number
 // or a token. That groups /users/1 with /users/2, and hides a secret in a path.
 func Route(path string) string {
@@ -50,7 +53,7 @@ func Route(path string) string {
 	segments := strings.Split(path, "/")
 	for i, segment := range segments {
 		if looksLikeID(segment) {
-			segments[i] = "{id}"
+			segments[i] = ID
 		}
 	}
 	return clip(strings.Join(segments, "/"))
