@@ -65,7 +65,7 @@ func newAlerts(config Alerts, node string, log *slog.Logger) (_ *alerts, err err
 		return nil, errors.New("there is an alert format or secret, but no alert webhook to use it with")
 	}
 	a.board = alert.NewBoard(node, func(m alert.Message) {
-		log.Info("alert "+m.Status, "alert", m.Name, "summary", m.Summary)
+		log.Warn("alert "+m.Status, "alert", m.Name, "summary", m.Summary) // the end too, so that one level shows both
 		if a.webhook != nil {
 			a.webhook.Send(m)
 		}

@@ -24,7 +24,7 @@ func (n *node) alertsAfter(d time.Duration, want string) {
 	time.Sleep(d)
 	synctest.Wait()
 	var got []string
-	for _, match := range regexp.MustCompile(`"alert (\w+)" alert=(\w+)`).FindAllStringSubmatch(n.log.String(), -1) {
+	for _, match := range regexp.MustCompile(`WARN msg="alert (\w+)" alert=(\w+)`).FindAllStringSubmatch(n.log.String(), -1) {
 		got = append(got, map[string]string{"firing": "+", "resolved": "-"}[match[1]]+match[2])
 	}
 	if strings.Join(got, " ") != strings.TrimSpace(want) {

@@ -73,7 +73,7 @@ func TestBadCallsSayWhyAndChangeNothing(t *testing.T) {
 		{"temporary", `{"action":"block","match":{"ip":"192.0.2.300"},"for":"1h"}`, 400, "192.0.2.300"},
 		{"temporary", `{"action":"block","match":{},"for":"1h"}`, 400, "match"},
 		{"temporary", `{"action":"smite","match":{"ip":"192.0.2.1"},"for":"1h"}`, 400, "smite"},
-		{"lift", `{"what":"192.0.2.1"}`, 404, "expired"},
+		{"lift", `{"what":"192.0.2.1"}`, 404, "stint lift"},
 	} {
 		if w := send(n, "Bearer "+token, "/stint/api/"+c.path, c.body); w.Code != c.status || !strings.Contains(w.Body.String(), c.says) {
 			t.Errorf("%s %.80s: %d %s, want %d and %q", c.path, c.body, w.Code, w.Body, c.status, c.says)
@@ -150,6 +150,22 @@ func TestLiftABanByItsKey(t *testing.T) {
 	}
 }
 
+func TestLiftABlockByWhatItBlocks(t *testing.T) {
+	n := start(t, nil, guests, admin.Config{})
+	for _, terms := range []string{
+		`"action":"block","match":{"ip":"192.0.2.1"}`, `"action":"block","rule":"guests","key":"192.0.2.1"`,
+		`"action":"exempt","match":{"ip":"192.0.2.1"}`, `"action":"block","match":{"ip":["192.0.2.1","198.51.100.2"],"path":"/x"}`,
+	} {
+		call[adminapi.Temporary](n, "temporary", `{"for":"1h",`+terms+`}`)
+	}
+	n.expect(403, ann, "/")
+	if lifted := call[adminapi.Measures](n, "lift", `{"what":" 192.0.2.1"}`); len(lifted.Temporary) != 2 {
+		t.Errorf("lifted %s", toJSON(lifted))
+	}
+	n.expect(200, ann, "/")
+	n.expect(403, bob, "/x")
+}
+
 func TestEachHittersTargetBlocksItAlone(t *testing.T) {
 	for _, agent := range []string{"bot/1.0 (x; \"y\")", "bot " + strings.Repeat("é", 300), "123"} {
 		n := start(t, nil, guests, admin.Config{})
@@ -165,13 +181,29 @@ func TestEachHittersTargetBlocksItAlone(t *testing.T) {
 }
 
 func TestNoTargetIsOfferedThatWouldBlockEverybody(t *testing.T) {
-	n := start(t, nil, `rules: [{name: all, by: global, rate: 1/day}]`, admin.Config{})
-	n.visit(3, ann, "/*", "User-Agent", "*")
-	top := call[adminapi.Top](n, "top", "")
-	for _, ranking := range []adminapi.Ranking{top.Agents, top.Routes, top.Keys} {
-		if ranking.Top[0].Target != nil {
-			t.Errorf("%s has the target %s", ranking.Top[0].Key, toJSON(ranking.Top[0].Target))
+	for _, path := range []string{"/*", "/42", "/1/2", "/{any}", "/a/{b}", "/a/..", "/:a", "//42", "/./42"} {
+		n := start(t, nil, `rules: [{name: all, by: global, rate: 1/day}]`, admin.Config{})
+		n.visit(3, ann, path, "User-Agent", "*")
+		top := call[adminapi.Top](n, "top", "")
+		for _, ranking := range []adminapi.Ranking{top.Agents, top.Routes, top.Keys} {
+			if ranking.Top[0].Target != nil {
+				t.Errorf("%s has the target %s", ranking.Top[0].Key, toJSON(ranking.Top[0].Target))
+			}
 		}
+	}
+}
+
+func TestARoutesTargetBlocksThatRoute(t *testing.T) {
+	for _, path := range []string{"/", "/orgs/7/users/42", "/files/", "/v1/items:search", "/caf%C3%A9/menu.html"} {
+		n := start(t, nil, guests, admin.Config{})
+		n.visit(5, ann, path)
+		target := call[adminapi.Top](n, "top", "").Routes.Top[0].Target
+		if target == nil {
+			t.Fatalf("%s has no target", path)
+		}
+		call[adminapi.Temporary](n, "temporary", toJSON(adminapi.Temporary{Action: "block", Target: *target, For: "1h"}))
+		n.expect(403, bob, path)
+		n.expect(200, bob, "/orgs/7")
 	}
 }
 
@@ -198,6 +230,18 @@ func TestSecretsAreShownNowhere(t *testing.T) {
 			t.Errorf("shown:\n%s", shown)
 		}
 	})
+}
+
+func TestResettingASecretDoesNotLogItAsAnotherRulesKey(t *testing.T) {
+	n := start(t, nil, `rules:
+  - {name: keys, by: "header:X-API-Key", rate: 1/day}
+  - {name: hosts, by: host, rate: 9/day}`, admin.Config{})
+	n.visit(2, ann, "/", "X-API-Key", "sk-hush")
+	call[adminapi.Usages](n, "reset", `{"key":"sk-hush"}`)
+	n.expect(200, ann, "/", "X-API-Key", "sk-hush")
+	if log := n.log.String(); strings.Contains(log, "hush") || !strings.Contains(log, "rule=keys key=#") {
+		t.Errorf("the log:\n%s", log)
+	}
 }
 
 func TestTimelineAndRuleCounts(t *testing.T) {

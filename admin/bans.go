@@ -8,9 +8,9 @@ import (
 )
 
 // A banList spares the CPU when there is least to spare. Listing the bans of a
-// botnet can take a tenth of a second, and each open dashboard asks every
-// second. So a list is kept for 30 times as long as it took to make, which for
-// a few bans is no time at all.
+// botnet takes tens of milliseconds (see BenchmarkListBans), and each open
+// dashboard asks every second. So a list is kept for 30 times as long as it took
+// to make, which for a few bans is no time at all.
 type banList struct {
 	mu    sync.Mutex
 	bans  []policy.Ban

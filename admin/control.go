@@ -1,9 +1,11 @@
 package admin
 
 import (
+	"bytes"
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/stint/stint/internal/adminapi"
 	"github.com/stint/stint/internal/quantity"
@@ -46,45 +48,43 @@ func (h *Handler) impose(r *http.Request, t adminapi.Temporary) (any, error) {
 	return temporary(imposed), nil
 }
 
-// lift answers with what it lifted.
+// lift ends what has an ID, or else the bans and blocks on a key, and answers with them.
 func (h *Handler) lift(r *http.Request, l adminapi.Lift) (any, error) {
-	if l.What == "" {
-		return nil, problemf(http.StatusBadRequest, "what is missing; give the ID of a temporary rule or a ban, or a banned key")
+	p, what := h.config.Policy, strings.TrimSpace(l.What)
+	if what == "" {
+		return nil, problemf(http.StatusBadRequest, "what is missing; give the ID of a temporary rule or a ban, or a key")
 	}
-	p := h.config.Policy
+	// The key may be as it is listed or as a caller sends it.
+	usage, _ := p.Usage(r.Context(), "", what, "") // an error leaves only the text as it was given
+	named := func(rule, key string) bool {
+		return key == what || slices.ContainsFunc(usage, func(u policy.Usage) bool { return u.Rule == rule && u.Key == key })
+	}
+	byAddress := matching(map[string]any{"ip": what}).Match
+
 	lifted := adminapi.Measures{Temporary: []adminapi.Temporary{}, Bans: []adminapi.Ban{}}
 	for _, t := range p.Temporaries() {
-		if t.ID != l.What {
-			continue
+		if t.ID == what || t.Action == policy.ActionBlock && (named(t.Rule, t.Key) || bytes.Equal(t.Match, byAddress)) {
+			if err := p.Lift(r.Context(), t.ID); err != nil {
+				return nil, err
+			}
+			h.logChange(r, "lift", "id", t.ID)
+			lifted.Temporary = append(lifted.Temporary, temporary(t))
 		}
-		if err := p.Lift(r.Context(), t.ID); err != nil {
-			return nil, err
-		}
-		h.logChange(r, "lift", "id", t.ID)
-		lifted.Temporary = append(lifted.Temporary, temporary(t))
-		return lifted, nil
 	}
 	defer h.bans.forget()
-	for _, b := range h.findBans(r.Context(), l.What) {
-		if err := p.Lift(r.Context(), b.ID); err != nil {
-			return nil, err
+	for _, b := range p.Bans() {
+		if b.ID == what || named(b.Rule, b.Key) {
+			if err := p.Lift(r.Context(), b.ID); err != nil {
+				return nil, err
+			}
+			h.logChange(r, "lift", "rule", b.Rule, "key", b.Key)
+			lifted.Bans = append(lifted.Bans, ban(b))
 		}
-		h.logChange(r, "lift", "rule", b.Rule, "key", b.Key)
-		lifted.Bans = append(lifted.Bans, ban(b))
 	}
-	if lifted.BanCount = len(lifted.Bans); lifted.BanCount == 0 {
-		return nil, problemf(http.StatusNotFound, "no temporary rule or ban has that ID or key; it may have expired")
+	if lifted.BanCount = len(lifted.Bans); len(lifted.Temporary)+len(lifted.Bans) == 0 {
+		return nil, problemf(http.StatusNotFound, `nothing has that ID, and no ban or block is on that key alone; "stint lift" lists all that is in force`)
 	}
 	return lifted, nil
-}
-
-// findBans takes a ban's ID, or a key as it is listed or as a caller sends it.
-func (h *Handler) findBans(ctx context.Context, what string) []policy.Ban {
-	usage, _ := h.config.Policy.Usage(ctx, "", what, "") // an error leaves only the text as it was given
-	return slices.DeleteFunc(h.config.Policy.Bans(), func(b policy.Ban) bool {
-		return b.ID != what && b.Key != what &&
-			!slices.ContainsFunc(usage, func(u policy.Usage) bool { return u.Rule == b.Rule && u.Key == b.Key })
-	})
 }
 
 func (h *Handler) usage(r *http.Request, q adminapi.KeyQuery) (any, error) {
@@ -107,18 +107,18 @@ func (h *Handler) lookUp(ctx context.Context, q adminapi.KeyQuery) (reply admina
 }
 
 func (h *Handler) reset(r *http.Request, q adminapi.KeyQuery) (any, error) {
-	return h.adjust(r, q, "reset", func(rule string) error { return h.config.Policy.Reset(r.Context(), rule, q.Key) })
+	return h.adjust(r, q, "reset", func(rule, key string) error { return h.config.Policy.Reset(r.Context(), rule, key) })
 }
 
 func (h *Handler) credit(r *http.Request, q adminapi.KeyQuery) (any, error) {
 	if q.Rule == "" || q.Amount <= 0 {
 		return nil, problemf(http.StatusBadRequest, "a credit needs a rule, since each counts in its own unit, and an amount above 0")
 	}
-	return h.adjust(r, q, "credit", func(rule string) error { return h.config.Policy.Credit(r.Context(), rule, q.Key, q.Amount) })
+	return h.adjust(r, q, "credit", func(rule, key string) error { return h.config.Policy.Credit(r.Context(), rule, key, q.Amount) })
 }
 
 // adjust changes a key under each rule that the query finds, and answers with its usage afterwards.
-func (h *Handler) adjust(r *http.Request, q adminapi.KeyQuery, action string, change func(rule string) error) (any, error) {
+func (h *Handler) adjust(r *http.Request, q adminapi.KeyQuery, action string, change func(rule, key string) error) (any, error) {
 	if q.Amount != 0 && action != "credit" {
 		return nil, problemf(http.StatusBadRequest, "a reset takes no amount; to give back a part, use credit")
 	}
@@ -128,10 +128,14 @@ func (h *Handler) adjust(r *http.Request, q adminapi.KeyQuery, action string, ch
 	}
 	defer h.bans.forget() // a reset lifts the key's ban
 	for _, u := range before.Usage {
-		if err := change(u.Rule); err != nil {
+		if err := change(u.Rule, u.Key); err != nil {
 			return nil, err
 		}
-		h.logChange(r, action, "rule", u.Rule, "key", u.Key, "amount", q.Amount) // u.Key is masked, and q.Key is not
+		// One rule's secret fits another rule as a plain key, which is unmasked. But there it has used nothing.
+		if q.Rule == "" && u.ResetAfter == 0 && !u.Banned {
+			u.Key = ""
+		}
+		h.logChange(r, action, "rule", u.Rule, "key", u.Key, "amount", q.Amount)
 	}
 	return h.lookUp(r.Context(), q)
 }

@@ -22,15 +22,16 @@ const token = "test-token"
 // A node is a service behind a policy, with the admin handler under /stint/.
 type node struct {
 	http.ServeMux
-	t       *testing.T
+	t       testing.TB
 	file    string
 	limiter *stint.Limiter
 	policy  *policy.Policy
 	admin   *admin.Handler
+	service http.Handler
 	log     lockedBuffer
 }
 
-func start(t *testing.T, store stint.Store, rules string, config admin.Config) *node {
+func start(t testing.TB, store stint.Store, rules string, config admin.Config) *node {
 	t.Helper()
 	n := &node{t: t, file: filepath.Join(t.TempDir(), "stint.yaml"), limiter: stint.New(stint.Config{Store: store})}
 	t.Cleanup(func() { _ = n.limiter.Close() })
@@ -45,7 +46,8 @@ func start(t *testing.T, store stint.Store, rules string, config admin.Config) *
 	}
 	t.Cleanup(func() { _, _ = n.admin.Close(), n.policy.Close() })
 	n.Handle("/stint/", http.StripPrefix("/stint", n.admin))
-	n.Handle("/", stinthttp.Middleware(stint.Chain(n.admin.Timer(), n.policy), stinthttp.Config{})(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
+	n.service = stinthttp.Middleware(stint.Chain(n.admin.Timer(), n.policy), stinthttp.Config{})(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	n.Handle("/", n.service)
 	return n
 }
 
@@ -63,7 +65,7 @@ func (n *node) visit(times int, address, path string, headers ...string) (status
 		for i := 0; i < len(headers); i += 2 {
 			r.Header.Set(headers[i], headers[i+1])
 		}
-		n.ServeHTTP(w, r)
+		n.service.ServeHTTP(w, r) // past the mux, which would redirect a path that is not clean
 		status = w.Code
 	}
 	return status

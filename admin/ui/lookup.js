@@ -9,8 +9,8 @@ const form = $('#lookup-form');
 
 /** @param {{key: string, plan: string}} query */
 async function lookUp(query) {
-  /** @param {string} rule */
-  const reset = (rule) => change('POST', 'reset', { ...query, rule })
+  /** @param {{rule: string, key: string}} usage */
+  const reset = ({ rule, key }) => change('POST', 'reset', { rule, key })
     .then(() => toast(`Reset under ${rule}`), (error) => toast(reason(error)))
     .then(() => lookUp(query));
 
@@ -19,7 +19,7 @@ async function lookUp(query) {
   try {
     const reply = await call('POST', 'usage', query);
     ({ usage } = reply);
-    $('.error', form).textContent = reply.fallback ? "The store is down, so these figures are only this node's share." : '';
+    $('.error', form).textContent = reply.fallback ? "The store is down, so only this node's share is shown or changed." : '';
   } catch (error) {
     $('.error', form).textContent = reason(error);
   }
@@ -30,7 +30,7 @@ async function lookUp(query) {
         el('div', 'name', foreign(u.rule), el('code', 'muted', foreign(u.key)), u.banned && badge('banned', 'refused')),
         meter([u.remaining < u.capacity / 5 ? 'shed' : 'admitted', u.unlimited ? 1 : u.remaining / u.capacity]),
         el('small', '', u.reset_after ? `${left} · whole again in ${span(u.reset_after)}` : left)),
-      el('div', 'buttons', button('Reset', u.rule, () => reset(u.rule))))];
+      el('div', 'buttons', button('Reset', u.rule, () => reset(u))))];
   }));
 }
 

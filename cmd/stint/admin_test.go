@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/stint/stint/internal/adminapi"
+	"github.com/stint/stint/internal/redistest"
 	"github.com/stint/stint/internal/testkit"
 )
 
@@ -144,26 +145,44 @@ func TestAdminCommandsNameTheMistake(t *testing.T) {
 	o.env = append(o.env, "STINT_ADMIN_TOKEN=from-a-file\n")
 	o.serve()
 	for pattern, args := range map[string][]string{
-		"say which requests":        {"block"},
-		"10.0.0.999":                {"block", "10.0.0.999"},
-		"a colon":                   {"block", "--header", "User-Agent"},
-		"two ways":                  {"exempt", "10.0.0.1", "--match", "{path: /}"},
-		"go together":               {"block", "--rule", "client"},
-		"--match":                   {"block", "--match", "{path: "},
-		`"soon"`:                    {"block", "10.0.0.1", "--for", "soon"},
-		"rate":                      {"block", "10.0.0.1", "--by", "global"},
-		"name one rule":             {"shadow", ""},
-		"clint":                     {"shadow", "clint"},
-		"needs a rule":              {"reset", "10.0.0.1", "--credit", "0"},
-		"not as Stint's admin API":  {"top", "--admin", o.upstream},
-		"is not an address":         {"top", "--admin", "ftp://127.0.0.1"},
-		"no temporary rule or ban ": {"lift", "10.0.0.1"},
+		"say which requests":       {"block"},
+		"10.0.0.999":               {"block", "10.0.0.999"},
+		"a colon":                  {"block", "--header", "User-Agent"},
+		"two ways":                 {"exempt", "10.0.0.1", "--match", "{path: /}"},
+		"go together":              {"block", "--rule", "client"},
+		"--match":                  {"block", "--match", "{path: "},
+		`"soon"`:                   {"block", "10.0.0.1", "--for", "soon"},
+		"rate":                     {"block", "10.0.0.1", "--by", "global"},
+		"name one rule":            {"shadow", ""},
+		"clint":                    {"shadow", "clint"},
+		"needs a rule":             {"reset", "10.0.0.1", "--credit", "0"},
+		"not as Stint's admin API": {"top", "--admin", o.upstream},
+		"is not an address":        {"top", "--admin", "ftp://127.0.0.1"},
+		"nothing has that ID":      {"lift", "10.0.0.1"},
+		`"off" is not an address`:  {"top", "--admin", "off"},
 	} {
 		o.run("exit: .*"+pattern, args...)
 	}
 	o.run("Nothing is blocked", "lift")
 	o.env = append(o.env, "STINT_ADMIN_TOKEN=another")
 	o.run("exit: .*does not accept the admin token", "top")
+}
+
+func TestCommandsSayWhatTheyLeaveOut(t *testing.T) {
+	o := newOperator(t)
+	redis := redistest.Start(t)
+	rules := o.write("stint.yaml", `{trusted_proxies: [127.0.0.1], rules: [{name: guests, by: ip, rate: 1/day, ban: {after: 1/min, for: 1h}}]}`)
+	o.env = append(o.env, "STINT_LIMIT=", "STINT_CONFIG="+rules, "STINT_STORE="+redis.URL(), "STINT_NODE=web-1")
+	o.serve()
+	testkit.Eventually(t, "two bans", func() bool {
+		o.get("/", "X-Forwarded-For", "192.0.2.1")
+		o.get("/", "X-Forwarded-For", "192.0.2.2")
+		return strings.Contains(o.run("", "lift", "-n", "1"), "1 of 2 bans")
+	})
+	redis.Kill()
+	o.awaitLog("alert=store_down")
+	o.run("holds only on web-1", "block", "192.0.2.3")
+	o.run("Lifted: block .*holds only on web-1", "lift", "192.0.2.3")
 }
 
 func TestReadyzFailsWhileRequestsDrain(t *testing.T) {

@@ -42,7 +42,7 @@ func NewClient(address, token string) (*Client, error) {
 	if strings.HasPrefix(base, ":") {
 		base = "127.0.0.1" + base
 	}
-	if !strings.Contains(base, "://") {
+	if _, _, err := net.SplitHostPort(base); err == nil && !strings.Contains(base, "://") { // a bare word, such as off, is no host
 		base = "http://" + base
 	}
 	u, err := url.Parse(base)

@@ -148,7 +148,7 @@ type Measures struct {
 	BanCount  int         `json:"ban_count"`
 }
 
-// Lift names a temporary rule or a ban by its ID, or all the bans on a key.
+// Lift names a temporary rule or a ban by its ID, or the bans and blocks on a key.
 type Lift struct {
 	What string `json:"what"`
 }

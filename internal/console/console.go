@@ -65,19 +65,20 @@ func (c *Console) Impose(ctx context.Context, t adminapi.Temporary) error {
 	return c.print(imposed, func(p *page) {
 		p.measures(&adminapi.Measures{Temporary: []adminapi.Temporary{imposed}})
 		p.line("\nTo end it sooner: stint lift %s", imposed.ID)
+		c.warnIfAlone(ctx, p)
 	})
 }
 
-// Measures prints all that can be lifted.
-func (c *Console) Measures(ctx context.Context) error {
+// Measures prints the temporary rules, and up to n bans.
+func (c *Console) Measures(ctx context.Context, n int) error {
 	var all adminapi.Measures
-	if err := c.Client.Get(ctx, "temporary?n=100000", &all); err != nil {
+	if err := c.Client.Get(ctx, "temporary?n="+strconv.Itoa(n), &all); err != nil {
 		return err
 	}
 	return c.print(all, func(p *page) { p.measures(&all) })
 }
 
-// Lift ends a temporary rule or a ban by its ID, or the bans on a key.
+// Lift ends a temporary rule or a ban by its ID, or the bans and blocks on a key.
 func (c *Console) Lift(ctx context.Context, what string) error {
 	var lifted adminapi.Measures
 	if err := c.Client.Post(ctx, "lift", adminapi.Lift{What: what}, &lifted); err != nil {
@@ -90,7 +91,16 @@ func (c *Console) Lift(ctx context.Context, what string) error {
 		for _, b := range lifted.Bans {
 			p.line("Lifted: the ban on %s by rule %s", b.Key, b.Rule)
 		}
+		c.warnIfAlone(ctx, p)
 	})
+}
+
+// warnIfAlone follows a change that has been made, so it has no error to give.
+func (c *Console) warnIfAlone(ctx context.Context, p *page) {
+	var status adminapi.Status
+	if c.Client.Get(ctx, "status", &status) == nil && status.Store.Down {
+		p.line("! The store is down, so this holds only on %s until it is back.", status.Node)
+	}
 }
 
 func (c *Console) print(reply any, text func(*page)) error {

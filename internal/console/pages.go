@@ -72,7 +72,7 @@ func (p *page) policy(policy *adminapi.Policy) {
 
 func (p *page) usage(reply *adminapi.Usages) {
 	if reply.Fallback {
-		p.line("! The store is down, so these figures are only this node's share.")
+		p.line("! The store is down, so only this node's share is shown or changed.")
 	}
 	p.row("RULE", "KEY", "LIMIT", "LEFT", "WHOLE IN")
 	for _, u := range reply.Usage {
@@ -91,7 +91,7 @@ func (p *page) usage(reply *adminapi.Usages) {
 }
 
 func (p *page) measures(m *adminapi.Measures) {
-	if len(m.Temporary)+len(m.Bans) == 0 {
+	if len(m.Temporary)+m.BanCount == 0 {
 		p.line("Nothing is blocked, limited, exempted, shadowed or banned.")
 		return
 	}
@@ -101,6 +101,9 @@ func (p *page) measures(m *adminapi.Measures) {
 	}
 	for _, b := range m.Bans {
 		p.row(b.ID, "ban", b.Expires, b.Key+" under rule "+b.Rule)
+	}
+	if m.BanCount > len(m.Bans) {
+		p.line("\nThese are %s of %s bans. -n lists more, and \"stint usage KEY\" checks one.", int64(len(m.Bans)), int64(m.BanCount))
 	}
 }
 

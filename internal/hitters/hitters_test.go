@@ -111,6 +111,27 @@ func TestAFloodIsSampledFairlyAndHidesNoRefusal(t *testing.T) {
 	}
 }
 
+// The manual gives these bounds.
+func TestWhereCountsStopBeingExact(t *testing.T) {
+	for _, c := range []struct {
+		callers, each int
+		exact         bool
+	}{{1, exactPerFold, true}, {1, exactPerFold + 1, false}, {sealedSize, 2, true}, {sealedSize + 1, 2, false}} {
+		tracker := New(false)
+		for i := range c.callers * c.each {
+			tracker.Observe(refusal(netip.Addr{}, strconv.Itoa(i%c.callers), "/", ""))
+		}
+		tracker.Fold(start)
+		var sum int64
+		for _, h := range tracker.Report(Minute, c.callers).Keys.Top {
+			sum += h.Count
+		}
+		if exact := sum == int64(c.callers*c.each); exact != c.exact {
+			t.Errorf("%d callers sent %d each, and %d were counted", c.callers, c.each, sum)
+		}
+	}
+}
+
 func TestWindowsForget(t *testing.T) {
 	tracker := New(false)
 	tracker.Observe(refusal(netip.MustParseAddr("192.0.2.1"), "k", "/", ""))
