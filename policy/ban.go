@@ -140,8 +140,9 @@ func (p *Policy) logBan(ban Ban, length time.Duration, err error) {
 // Bans lists the bans in force, by rule and key.
 func (p *Policy) Bans() []Ban {
 	d := p.current.Load()
-	var list []Ban
-	for _, record := range p.bans.active.List() {
+	records := p.bans.active.List()
+	list := make([]Ban, 0, len(records))
+	for _, record := range records {
 		name, key, _ := strings.Cut(record.Key, ":")
 		count, _ := strconv.Atoi(record.Value) // strike wrote it
 		if r := d.named[name]; r != nil && r.ban != nil {
