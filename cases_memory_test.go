@@ -58,6 +58,15 @@ func skipUnderRaceDetector(t *testing.T, why string) {
 	}
 }
 
+// sizeOfOneUse is what a key that was used once counts against the cap.
+func sizeOfOneUse(limit stint.Limit) int {
+	listed := []stint.Algorithm{stint.AlgorithmSlidingLog, stint.AlgorithmSlidingWindow, stint.AlgorithmConcurrency}
+	if slices.Contains(listed, limit.Config().Algorithm) {
+		return 2
+	}
+	return 1
+}
+
 func TestFloodOfKeysFreesNoExhaustedOne(t *testing.T) {
 	flood := 200_000
 	if underRaceDetector() { // which makes it 40 times slower
@@ -70,7 +79,7 @@ func TestFloodOfKeysFreesNoExhaustedOne(t *testing.T) {
 				mustAllow(t, lim, limit.For("x"+strconv.Itoa(i)).Times(10))
 			}
 			oneOffKeys(t, lim, limit, "flood", flood)
-			if stats := store.Stats(); stats.Keys != 10_000 || stats.Evicted != uint64(100+flood-10_000) {
+			if stats := store.Stats(); stats.Keys != 10_000 || stats.Evicted != uint64(100+flood-10_000/sizeOfOneUse(limit)) {
 				t.Errorf("got %+v, want 10,000 keys and the rest evicted", stats)
 			}
 			for i := range 100 {
@@ -95,7 +104,7 @@ func TestLogEntriesCountAgainstTheCap(t *testing.T) {
 	for i := range 5000 {
 		now = now.Add(time.Millisecond)
 		mustAllow(t, lim, limit.For(strconv.Itoa(i/50)))
-		if keys := store.Stats().Keys; keys > 1000 || i < 1000 && keys != i+1 {
+		if keys := store.Stats().Keys; keys > 1000 || i < 950 && keys != i+1+i/50+1 {
 			t.Fatalf("after %d entries, %d count against a cap of 1,000", i+1, keys)
 		}
 	}
@@ -129,7 +138,7 @@ func TestMemoryFollowsUseAndNotTheLimit(t *testing.T) {
 		store, lim := stillMemory(newYear, 0)
 		oneOffKeys(t, lim, limit, "k", 10_000)
 		used := liveHeap() - before
-		if t.Logf("%s: %d bytes", limit.ID(), used); used >= 10_000_000 || store.Stats().Keys != 10_000 {
+		if t.Logf("%s: %d bytes", limit.ID(), used); used >= 10_000_000 || store.Stats().Keys != 10_000*sizeOfOneUse(limit) {
 			t.Errorf("%s: want 10,000 keys in under 10 MB, got %+v", limit.ID(), store.Stats())
 		}
 	}

@@ -21,8 +21,9 @@ const sweepEvery = 10 * time.Second
 // MemoryConfig configures a [MemoryStore]. The zero value works.
 type MemoryConfig struct {
 	// MaxKeys bounds memory, at about 50 bytes a key; each entry of a sliding
-	// log counts as a key. Idle keys go first, which changes no decision.
-	// After them the least-used go, so a flood cannot free an exhausted key.
+	// or concurrency limit counts as one more. Idle keys go first, which changes
+	// no decision. After them the least-used go, so a flood cannot free an
+	// exhausted key.
 	MaxKeys int
 
 	// Clock replaces the real time, for tests and replays. It must give times

@@ -132,7 +132,9 @@ func (s *shard) rebuild(now int64) {
 
 func (s *shard) idle(slot *Slot, now int64) bool { return slot.expires()*1000+s.table.grace <= now }
 
-func sizeOf(entries []Entry) int { return max(len(entries), 1) }
+// sizeOf counts a slot and each entry. A list's header and first entry take as
+// much memory as the slot does.
+func sizeOf(entries []Entry) int { return 1 + len(entries) }
 
 // A small shard is kept sparse, so that most keys are in their home slot. From
 // sparseKeys on it is 62 to 80% full, which is 40 to 52 bytes a key.

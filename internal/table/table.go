@@ -27,7 +27,7 @@ type Table struct {
 	slots  [shardCount]atomic.Pointer[[]Slot]
 	shards [shardCount]shard
 
-	size    atomic.Int64 // keys, with a listed key counted once for each entry
+	size    atomic.Int64 // keys, and the entries of listed ones
 	evicted atomic.Uint64
 }
 
@@ -43,7 +43,7 @@ func New(seed Seed, maxSize int, grace int64) *Table {
 	return t
 }
 
-// Size is what counts against the cap: keys, or a listed key's entries.
+// Size is what counts against the cap: keys, and the entries of listed ones.
 func (t *Table) Size() int { return int(t.size.Load()) }
 
 // Evicted is how many keys were dropped for room while they still had usage.
