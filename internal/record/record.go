@@ -95,7 +95,7 @@ func (s *Set) Get(key string, clock func() time.Time) (Record, bool) {
 
 // List returns the records that have not expired, sorted by key.
 func (s *Set) List(now time.Time) []Record {
-	var live []Record
+	live := make([]Record, 0, s.size.Load()) // growing it under the lock would hold up requests
 	s.mu.RLock()
 	for _, r := range s.records {
 		if now.Before(r.Expires) {
