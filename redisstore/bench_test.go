@@ -52,3 +52,29 @@ func BenchmarkThreeLimits(b *testing.B) {
 		return append(into, benchAll.For(""), benchUser.For(key), benchRoute.For(key[len(key)-1:]))
 	})
 }
+
+// A sliding log must cost about the same at any length, to admit or to find a wait.
+func BenchmarkLogLength(b *testing.B) {
+	for _, length := range []int64{100, 1_000_000} {
+		b.Run(strconv.FormatInt(length, 10), func(b *testing.B) {
+			server, limit := redistest.Start(b), stint.SlidingLog("log", stint.PerDay(stint.MaxCount))
+			store := New(server.Client(), Config{Timeout: patient})
+			defer store.Close()
+			now := store.Now().UnixMicro()
+			ledger := appendNumbers(nil, now, length, 1, length)
+			for i := range length {
+				ledger = appendNumbers(ledger, now+3600e6+i, i+1)
+			}
+			u := usage{limit.ID(), subjectOf("")}
+			server.Do("SET", u.appendKey(nil, store.prefix), ledger)
+			before := server.CPU()
+			for b.Loop() {
+				ops := []stint.Op{{Claim: limit.For("")}, {Claim: limit.For("").Times(stint.MaxCount - length/2), Mode: stint.Peek}}
+				if err := store.Decide(context.Background(), ops); err != nil || ops[0].Verdict.Remaining >= stint.MaxCount-length || ops[1].Verdict.Allowed {
+					b.Fatalf("verdicts %+v, error %v", ops, err)
+				}
+			}
+			b.ReportMetric((server.CPU()-before).Seconds()*1e9/float64(b.N), "redis-ns/op")
+		})
+	}
+}

@@ -62,7 +62,7 @@ func (s *Store) followCluster() {
 			return
 		}
 		ranges, err := within(s.ctx, s.patience(), func(ctx context.Context) ([]redis.ClusterSlot, error) {
-			return cluster.ClusterSlots(ctx).Result()
+			return cluster.ClusterSlots(ctx).Result() //nolint:staticcheck // its successor needs Redis 7
 		})
 		if err != nil || len(ranges) == 0 {
 			return // the lanes report what is wrong

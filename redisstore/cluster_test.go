@@ -87,6 +87,27 @@ func TestCluster(t *testing.T) {
 		}
 	})
 
+	t.Run("a user with only the documented commands", func(t *testing.T) {
+		for _, shard := range cluster.Shards {
+			args := []any{"ACL", "SETUSER", "least", "on", ">pw", "~stint:*", "+cluster|slots"}
+			for command := range strings.FieldsSeq(commands) {
+				args = append(args, command)
+			}
+			shard.Do(args...)
+		}
+		n := openNode(t, strings.Replace(cluster.URL(), "//", "//least:pw@", 1), Config{})
+		check(t, n.store.Check(t.Context()))
+		for _, algorithm := range everyAlgorithm {
+			limit := stint.NewLimit(stint.LimitConfig{Name: "least", Algorithm: algorithm, Rate: stint.PerMonth(1)})
+			equal(t, "admitted", n.admits(2, limit.For("a"), limit.For("b")), 1)
+		}
+		equal(t, "fallbacks", n.store.Stats().Fallbacks, 0)
+		wrong := openNode(t, strings.Replace(cluster.URL(), "//", "//least:no@", 1), Config{})
+		if err := wrong.store.Check(t.Context()); err == nil {
+			t.Error("a wrong password passed the check")
+		}
+	})
+
 	t.Run("only a failing shard's keys fall back", func(t *testing.T) {
 		n, limit := openNode(t, cluster.URL(), Config{}), yearly("shards", 9)
 		testkit.Eventually(t, "a lane for each shard", func() bool { return len(n.store.routes.Load().lanes) == 3 })
@@ -99,6 +120,12 @@ func TestCluster(t *testing.T) {
 		for i := range 30 {
 			equal(t, "left", n.left(limit.For(strconv.Itoa(i))), 8)
 		}
+
+		cluster.Shards[2].Kill()
+		together(30, func(i int) {
+			key := strconv.Itoa(i)
+			equal(t, "fallback of "+key+" beside a dead shard", n.allow(limit.For(key)).Fallback, shardOfKey(key) == 2)
+		})
 	})
 }
 

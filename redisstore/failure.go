@@ -17,6 +17,9 @@ var (
 	errBadReply = errors.New("the script's reply has the wrong length")
 )
 
+// commands is what the store runs, as an ACL spells it.
+const commands = "+@connection +eval +evalsha +time +@string +@hash +@sortedset +del +pttl +pexpire +pexpireat"
+
 // timeoutError is how long Redis failed to answer for.
 type timeoutError time.Duration
 
@@ -67,7 +70,7 @@ func remedy(err error) string {
 	case says(err, "LOADING", "READONLY", "OOM ", "BUSY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "NOREPLICAS", "MISCONF", "NOSCRIPT", "max number of clients"):
 		return ""
 	case says(err, "NOPERM", "ACL", "can't run this command", "can't access"):
-		return "the user needs the namespace's keys, and +@scripting +time +@string +@hash +@sortedset +@keyspace"
+		return "the user needs the namespace's keys, and " + commands
 	case says(err, "MOVED", "ASK "):
 		return "the server is part of a Cluster; use redis+cluster:// or a ClusterClient"
 	case says(err, "cluster support disabled"):

@@ -82,7 +82,8 @@ func (s *Store) Check(ctx context.Context) error {
 	l := s.routes.Load().lanes[0]
 	err := l.probe(ctx, s.patience())
 	if err == nil {
-		_, err = s.exchangeRecords(ctx, nodesKind, "+inf", nil)
+		beat := stint.Record{Key: s.fleet.id, Expires: s.Now().Add(beatLife)}
+		_, err = s.exchangeRecords(ctx, nodesKind, "+inf", []change{{Record: beat}})
 	}
 	switch {
 	case ctx.Err() != nil:

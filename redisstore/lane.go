@@ -37,8 +37,8 @@ type lane struct {
 	queue   []*batch // the last is still being filled
 	sending int
 	spare   [][]entry
-	solo    *sender // for a caller that sends its own batch; nil while one does
-	crowded bool    // the last batch was shared, so the next caller is unlikely to be alone
+	solo    solo
+	crowded bool // the last batch was shared, so the next caller is unlikely to be alone
 }
 
 // A batch is the requests that share one round trip.
@@ -98,9 +98,7 @@ func (p place) read(tasks []task) error {
 
 func newLane(s *Store) *lane {
 	l := &lane{store: s, breaker: circuit.New(circuit.Config{Streak: 3, Cooldown: probeEvery})}
-	if l.work.L = &l.mu; s.prompt != nil {
-		l.solo = newSender(l, s.prompt)
-	}
+	l.work.L = &l.mu
 	return l
 }
 
@@ -128,33 +126,6 @@ func (l *lane) submit(g grain, tasks []task, dry bool) place {
 	b.entries = appendEntries(b.entries, g, tasks, dry)
 	b.size++
 	return place{lane: l, batch: b, index: b.size - 1, grain: g, dry: dry}
-}
-
-// sendAlone sends a request on its caller's goroutine, if the lane is idle. The
-// two hand-overs to a sender and back cost more than a round trip on loopback:
-// see BenchmarkLoneCaller.
-func (l *lane) sendAlone(g grain, tasks []task, dry bool) (place, bool) {
-	l.mu.Lock()
-	solo := l.solo
-	if solo == nil || l.sending > 0 || len(l.queue) > 0 || l.crowded {
-		l.mu.Unlock()
-		return place{}, false
-	}
-	b := l.newBatch()
-	l.solo = nil
-	l.sending++
-	l.mu.Unlock()
-
-	b.entries, b.size = appendEntries(b.entries, g, tasks, dry), 1
-	if !solo.send(b) {
-		solo = newSender(l, l.store.prompt)
-	}
-	l.mu.Lock()
-	if l.solo = solo; l.ready() {
-		l.work.Signal()
-	}
-	l.mu.Unlock()
-	return place{lane: l, batch: b, grain: g, dry: dry}, true
 }
 
 func (l *lane) newBatch() *batch {

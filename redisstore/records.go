@@ -33,11 +33,19 @@ type records struct {
 	wake  chan struct{}
 
 	mu      sync.Mutex
-	pending map[string]stint.Record // not yet in Redis; a deletion has expired already
+	pending map[string]change    // not yet in Redis
+	deleted map[string]time.Time // by this node, within linger
 
 	syncing sync.Mutex
 	cursor  string
+	epoch   string
 	synced  time.Time
+}
+
+// A change is a record to be written. A deletion is one that has expired already.
+type change struct {
+	stint.Record
+	restores bool // Redis lost the record, and any newer word of it wins
 }
 
 // Records implements [stint.Store]. The first call for a kind reads its records,
@@ -69,27 +77,32 @@ func (s *Store) recordsOf(kind string) (r *records, made bool) {
 	if r = s.records[kind]; r != nil {
 		return r, false
 	}
-	r = &records{store: s, kind: kind, wake: make(chan struct{}, 1), pending: map[string]stint.Record{}}
+	r = &records{store: s, kind: kind, wake: make(chan struct{}, 1), pending: map[string]change{}, deleted: map[string]time.Time{}}
 	s.records[kind] = r
 	return r, true
 }
 
 func (r *records) Put(_ context.Context, key, value string, ttl time.Duration) error {
 	now := r.store.Now()
-	change := stint.Record{Key: key, Value: value, Expires: now.Add(ttl).Truncate(stint.Tick)}
+	put := stint.Record{Key: key, Value: value, Expires: now.Add(ttl).Truncate(stint.Tick)}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := r.set.Put(change, now); err != nil {
+	if err := r.set.Put(put, now); err != nil {
 		return err
 	}
-	return r.queue(change)
+	delete(r.deleted, key)
+	return r.queue(put)
 }
 
 func (r *records) Delete(_ context.Context, key string) error {
+	now := r.store.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.set.Delete(key); len(key) > record.MaxKeyLen {
 		return nil
+	}
+	if len(r.deleted) < record.MaxRecords {
+		r.deleted[key] = now
 	}
 	return r.queue(stint.Record{Key: key})
 }
@@ -101,11 +114,11 @@ func (r *records) List() []stint.Record { return r.set.List(r.store.Now()) }
 func (r *records) Version() uint64 { return r.set.Version() }
 
 // queue is called with r.mu held. Only a long outage can fill it.
-func (r *records) queue(change stint.Record) error {
-	if _, known := r.pending[change.Key]; !known && len(r.pending) >= 2*record.MaxRecords {
+func (r *records) queue(next stint.Record) error {
+	if _, known := r.pending[next.Key]; !known && len(r.pending) >= 2*record.MaxRecords {
 		return record.ErrFull
 	}
-	r.pending[change.Key] = change
+	r.pending[next.Key] = change{Record: next}
 	select {
 	case r.wake <- struct{}{}:
 	default:
@@ -161,8 +174,11 @@ func (r *records) sync(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		cursor, more = reply[0], r.merge(changes, reply[2:], unseen) || reply[1] != ""
-		if unseen == nil {
+		if lost := r.epoch != "" && r.epoch != reply[2]; lost && unseen == nil {
+			r.restore()
+		}
+		cursor, more = reply[0], r.merge(changes, reply[3:], unseen) || reply[1] != ""
+		if r.epoch = reply[2]; unseen == nil {
 			r.cursor = cursor
 		}
 	}
@@ -173,17 +189,33 @@ func (r *records) sync(ctx context.Context) error {
 			r.set.Delete(key)
 		}
 	}
+	maps.DeleteFunc(r.deleted, func(_ string, at time.Time) bool { return now.Sub(at) > linger })
 	r.cursor, r.synced = cursor, now
 	return nil
 }
 
-func (r *records) nextChanges() []stint.Record {
+// restore queues all that this node knows, for a Redis that has lost its data.
+// That includes its own deletions, which the others may not have heard of.
+func (r *records) restore() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var changes []stint.Record
+	for _, known := range r.List() {
+		if _, newer := r.pending[known.Key]; !newer {
+			r.pending[known.Key] = change{Record: known, restores: true}
+		}
+	}
+	for key := range r.deleted {
+		r.pending[key] = change{Record: stint.Record{Key: key}}
+	}
+}
+
+func (r *records) nextChanges() []change {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var changes []change
 	size := 0
-	for _, change := range r.pending {
-		changes, size = append(changes, change), size+len(change.Key)+len(change.Value)
+	for _, c := range r.pending {
+		changes, size = append(changes, c), size+len(c.Key)+len(c.Value)
 		if len(changes) == changesPerCall || size > bytesPerCall {
 			break
 		}
@@ -192,44 +224,48 @@ func (r *records) nextChanges() []stint.Record {
 }
 
 // merge marks changes as sent and takes in a page of keys and stored values. It
-// reports whether a backlog of changes is left.
-func (r *records) merge(sent []stint.Record, page []string, unseen map[string]bool) bool {
+// reports whether changes are left to send.
+func (r *records) merge(sent []change, page []string, unseen map[string]bool) bool {
 	now := r.store.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, change := range sent {
-		if r.pending[change.Key] == change {
-			delete(r.pending, change.Key)
+	for _, c := range sent {
+		if r.pending[c.Key] == c {
+			delete(r.pending, c.Key)
 		}
 	}
 	for pair := range slices.Chunk(page, 2) {
 		theirs := decodeRecord(pair[0], pair[1])
 		delete(unseen, theirs.Key)
 		ours, known := r.set.Get(theirs.Key, func() time.Time { return now })
+		if r.pending[theirs.Key].restores {
+			delete(r.pending, theirs.Key)
+		}
 		switch _, newer := r.pending[theirs.Key]; {
 		case newer, known && ours.Value == theirs.Value && ours.Expires.Equal(theirs.Expires):
 		case theirs.Expires.After(now):
+			delete(r.deleted, theirs.Key)
 			_ = r.set.Put(theirs, now) // with the copy full, the record holds on the node that put it
 		case known:
 			r.set.Delete(theirs.Key)
 		}
 	}
-	return len(r.pending) > 0 && len(sent) > 0
+	return len(r.pending) > 0
 }
 
 // exchangeRecords is one call of the records script. Running it twice does no harm.
-func (s *Store) exchangeRecords(ctx context.Context, kind, cursor string, changes []stint.Record) ([]string, error) {
+func (s *Store) exchangeRecords(ctx context.Context, kind, cursor string, changes []change) ([]string, error) {
 	name := s.prefix + "{records:" + kind + "}"
 	now, stay := s.Now().UnixMilli(), linger
 	if s.clock.injected != nil {
 		stay += time.Hour
 	}
 	args := []any{cursor, now, stay.Milliseconds()}
-	for _, change := range changes {
-		args = append(args, change.Key, max(change.Expires.UnixMilli(), now), encodeRecord(change))
+	for _, c := range changes {
+		args = append(args, c.Key, max(c.Expires.UnixMilli(), now), encodeRecord(c.Record), c.restores)
 	}
 	return within(ctx, s.patience(), func(ctx context.Context) ([]string, error) {
-		keys := []string{name, name + "serials", name + "expiries"}
+		keys := []string{name, name + "serials", name + "expiries", name + "epoch"}
 		reply, err := recordsScript().Run(ctx, s.client, keys, args...).StringSlice()
 		if err != nil && says(err, "WRONGTYPE") {
 			s.client.Del(ctx, keys...) // junk under our names; the next call starts afresh

@@ -52,13 +52,23 @@ func TestRecordsCrossAnOutage(t *testing.T) {
 	check(t, ours.Put(t.Context(), "kept", "v", time.Hour))
 	check(t, ours.Put(t.Context(), "lifted", "v", time.Hour))
 	awaitValue(t, theirs, "lifted", "v")
+	check(t, ours.Put(t.Context(), "unheard", "v", time.Hour))
+	awaitValue(t, theirs, "unheard", "v")
+
+	theirs.(*records).syncing.Lock() // so that Redis dies with word of this deletion
+	check(t, ours.Delete(t.Context(), "unheard"))
+	check(t, ours.(*records).sync(t.Context()))
 	server.Kill()
+	theirs.(*records).syncing.Unlock()
 	check(t, ours.Put(t.Context(), "during", "v", time.Hour))
 	check(t, ours.Delete(t.Context(), "lifted"))
 	server.Restart() // with no data
 	awaitValue(t, theirs, "during", "v")
 	awaitValue(t, theirs, "lifted", "")
-	awaitValue(t, theirs, "kept", "v")
+	awaitValue(t, theirs, "unheard", "")
+	late := openNode(t, server.URL(), Config{})
+	awaitValue(t, late.store.Records("bans"), "kept", "v")
+	check(t, late.Close())
 
 	check(t, nodes[0].Close())
 	testkit.Eventually(t, "the fleet to shrink", func() bool { return len(nodes[1].store.fleet.nodes.List()) == 1 })

@@ -102,7 +102,10 @@ func (n needs) script() *script {
 	if s := decideScripts[n].Load(); s != nil {
 		return s
 	}
-	files := []string{"prelude"}
+	files := []string{"prelude", "common"}
+	if n == needsBucket {
+		files = []string{"prelude", "shortcut", "common"}
+	}
 	for _, part := range []struct {
 		file string
 		by   needs
@@ -121,6 +124,12 @@ func (n needs) script() *script {
 	return decideScripts[n].Load()
 }
 
+// A link is a client, or one of its connections.
+type link interface {
+	Process(context.Context, redis.Cmder) error
+	Pipeline() redis.Pipeliner
+}
+
 // atMostOnce stops go-redis from resending a command whose reply was lost,
 // which would charge twice.
 type atMostOnce struct{ *redis.StringCmd }
@@ -129,7 +138,7 @@ func (atMostOnce) NoRetry() bool { return true }
 
 // run sends calls of the decision script, in one pipeline if there are several,
 // and leaves each one's reply or error in it.
-func run(ctx context.Context, client redis.UniversalClient, calls []call) {
+func run(ctx context.Context, client link, calls []call) {
 	transmit(ctx, client, calls, func(*call) bool { return true })
 
 	// NOSCRIPT means that nothing ran, so those calls are safe to send again.
@@ -145,7 +154,7 @@ func run(ctx context.Context, client redis.UniversalClient, calls []call) {
 	}
 }
 
-func transmit(ctx context.Context, client redis.UniversalClient, calls []call, wanted func(*call) bool) {
+func transmit(ctx context.Context, client link, calls []call, wanted func(*call) bool) {
 	if len(calls) == 1 {
 		if c := &calls[0]; wanted(c) {
 			c.cmd = redis.NewStringCmd(ctx, c.args...)

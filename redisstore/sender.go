@@ -6,8 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/stint/stint/internal/circuit"
 )
 
@@ -15,7 +13,6 @@ import (
 // because go-redis by default reads past a context's deadline.
 type sender struct {
 	lane    *lane
-	client  redis.UniversalClient
 	wire    encoder
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -25,8 +22,8 @@ type sender struct {
 	replace bool // start another goroutine if this one is stuck
 }
 
-func newSender(l *lane, client redis.UniversalClient) *sender {
-	w := &sender{lane: l, client: client}
+func newSender(l *lane) *sender {
+	w := &sender{lane: l}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 	w.timer = time.AfterFunc(time.Hour, w.watch)
 	w.timer.Stop()
@@ -35,15 +32,15 @@ func newSender(l *lane, client redis.UniversalClient) *sender {
 
 // serve sends the lane's batches until the store closes, or one times out.
 func (l *lane) serve() {
-	w := newSender(l, l.store.client)
+	w := newSender(l)
 	w.replace = true
-	for b := l.next(); b != nil && w.send(b); {
+	for b := l.next(); b != nil && w.send(b, l.store.client); {
 		b = l.next()
 	}
 }
 
 // send reports false if the batch timed out, after which the sender is spent.
-func (w *sender) send(b *batch) bool {
+func (w *sender) send(b *batch, via link) bool {
 	l, s := w.lane, w.lane.store
 	var call circuit.Call
 	counts := l.up()
@@ -54,7 +51,7 @@ func (w *sender) send(b *batch) bool {
 	if w.current.Store(b); !w.armed.Swap(true) {
 		w.timer.Reset(s.config.Timeout - queued)
 	}
-	err := w.wire.exchange(w.ctx, s, w.client, b.entries, &b.outcome)
+	err := w.wire.exchange(w.ctx, s, via, b.entries, &b.outcome)
 	if b.ended.Swap(true) {
 		return false
 	}

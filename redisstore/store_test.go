@@ -222,7 +222,7 @@ func TestCloseLeavesTheClientOpen(t *testing.T) {
 func TestMistakesAreErrors(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t, "user timeless on >pw ~* +@all -time", "user fenced on >pw ~other:* +@all",
-		"user least on >pw ~stint:* +@connection +@scripting +time +@string +@hash +@sortedset +@keyspace")
+		"user least on >pw ~stint:* "+commands)
 	for _, c := range []struct {
 		options redis.Options
 		want    string

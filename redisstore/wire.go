@@ -96,6 +96,9 @@ type outcome struct {
 	sent, received int64 // on the steady clock
 	calls          []call
 	spots          []spot // one for each request
+
+	oneCall [1]call // room for the usual case
+	oneSpot [1]spot
 }
 
 // A call is one run of the script.
@@ -147,9 +150,9 @@ type encoder struct {
 
 // exchange asks Redis about entries. It returns an error if that shows Redis to
 // be failing; each request finds its own in the outcome.
-func (w *encoder) exchange(ctx context.Context, s *Store, client redis.UniversalClient, entries []entry, o *outcome) error {
-	o.spots = w.group(entries)
-	o.calls = make([]call, len(w.members))
+func (w *encoder) exchange(ctx context.Context, s *Store, client link, entries []entry, o *outcome) error {
+	o.spots = w.group(o.oneSpot[:0], entries)
+	o.calls = slices.Grow(o.oneCall[:0], len(w.members))[:len(w.members)]
 	for i, members := range w.members {
 		o.calls[i] = w.encode(s, members)
 	}
@@ -182,13 +185,13 @@ func (w *encoder) exchange(ctx context.Context, s *Store, client redis.Universal
 }
 
 // group deals the entries out to calls, and returns where each request went.
-func (w *encoder) group(entries []entry) []spot {
+func (w *encoder) group(spots []spot, entries []entry) []spot {
 	if w.groups == nil {
 		w.groups, w.keys, w.limits = map[usage]uint16{}, map[usage]uint16{}, map[stint.Limit]uint16{}
 	}
 	clear(w.groups)
 	w.members = w.members[:0]
-	spots := make([]spot, 0, min(len(entries), batchRequests))
+	spots = slices.Grow(spots, min(len(entries), batchRequests))
 	var name usage
 	var call uint16
 	for i := range entries {

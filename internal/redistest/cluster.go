@@ -28,7 +28,7 @@ func StartCluster(t testkit.T) *Cluster {
 	var firstBus int
 	for i := range shards {
 		bus := testkit.FreePort(t)
-		s := Start(t, "cluster-enabled yes", "cluster-port "+strconv.Itoa(bus))
+		s := Start(t, "cluster-enabled yes", "cluster-require-full-coverage no", "cluster-port "+strconv.Itoa(bus))
 		s.Do("CLUSTER", "SET-CONFIG-EPOCH", i+1)
 		s.Do("CLUSTER", "ADDSLOTSRANGE", i*slots/shards, (i+1)*slots/shards-1)
 		if c.Shards = append(c.Shards, s); i == 0 {

@@ -105,10 +105,10 @@ do
       call('PEXPIREAT', key, ends)
       return
     end
-    local kept = ''
+    local older = ''
     if edited > first then
-      kept = edited <= PAGE and string.sub(s.head, offset(first) + 1, offset(edited)) or range(key, first, edited - 1)
+      older = edited <= PAGE and string.sub(s.head, offset(first) + 1, offset(edited)) or range(key, first, edited - 1)
     end
-    call('SET', key, pack('<dddd', s.at, s.used, 1, live) .. kept .. fresh, 'PXAT', ends)
+    call('SET', key, pack('<dddd', s.at, s.used, 1, live) .. older .. fresh, 'PXAT', ends)
   end
 end

@@ -18,6 +18,6 @@ local function savePlain(key, s)
   end
 end
 
-local function resetPlain(s)
+local resetPlain = BATCH and function(s)
   s[AT], s[USED], s[CREDIT], s[EXPIRES], s[CHANGED] = 0, 0, 0, 0, true
 end

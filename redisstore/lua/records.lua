@@ -1,14 +1,17 @@
 -- Writes one node's changes to the records of a kind, and returns a page of
 -- everyone's changes since the node last asked. This is a script of its own.
 --
--- KEYS: a hash of the records, their keys by serial number, their keys by expiry.
+-- KEYS: a hash of the records, their keys by serial number, their keys by expiry,
+-- and an epoch, which changes only if Redis loses them.
 -- ARGV: the node's cursor, its Unix millisecond, how many milliseconds an
--- expired record stays, and then a key, an expiry and a value for each change.
--- A deleted record is one that has expired, and stays so that nodes hear of it.
--- The reply is the new cursor, whether more is to come, then keys and values.
+-- expired record stays, and for each change a key, an expiry, a value, and 1 if
+-- it only restores. A deleted record is one that has expired, and stays so that
+-- nodes hear of it.
+-- The reply is the new cursor, whether more is to come, the epoch, and then keys
+-- and values.
 
 local call, format = redis.call, string.format
-local records, serials, expiries = KEYS[1], KEYS[2], KEYS[3]
+local records, serials, expiries, epoch = unpack(KEYS)
 local cursor, now, linger = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 
 local function highest(key)
@@ -20,11 +23,14 @@ if #ARGV > 3 then
   -- lost its data, or failed over to a replica that was behind.
   local time = call('TIME')
   local serial = math.max(highest(serials), time[1] * 1000000 + time[2])
-  for i = 4, #ARGV, 3 do
-    serial = serial + 1
-    call('HSET', records, ARGV[i], ARGV[i + 2])
-    call('ZADD', serials, format('%d', serial), ARGV[i])
-    call('ZADD', expiries, ARGV[i + 1], ARGV[i])
+  call('SET', epoch, format('%d', serial), 'NX')
+  for i = 4, #ARGV, 4 do
+    if ARGV[i + 3] ~= '1' or call('HEXISTS', records, ARGV[i]) == 0 then
+      serial = serial + 1
+      call('HSET', records, ARGV[i], ARGV[i + 2])
+      call('ZADD', serials, format('%d', serial), ARGV[i])
+      call('ZADD', expiries, ARGV[i + 1], ARGV[i])
+    end
   end
   local life = format('%d', math.max(highest(expiries) - now, 0) + linger)
   for _, key in ipairs(KEYS) do
@@ -40,7 +46,7 @@ if #dead > 0 then
 end
 
 local changed = call('ZRANGEBYSCORE', serials, '(' .. cursor, '+inf', 'WITHSCORES', 'LIMIT', '0', format('%d', RECORD_PAGE))
-local reply, bytes = { cursor, #changed == 2 * RECORD_PAGE and 'more' or '' }, 0
+local reply, bytes = { cursor, #changed == 2 * RECORD_PAGE and 'more' or '', call('GET', epoch) or '' }, 0
 for i = 1, #changed, 2 do
   if bytes > RECORD_BYTES then
     reply[2] = 'more'

@@ -1,0 +1,27 @@
+-- Admits one op on a bucket before any function has been made, which is a third
+-- of such a call: see BenchmarkLoneCaller. That is most calls on a quiet node,
+-- and on a Cluster. It is bucket.lua's take for the case where the cost fits and
+-- no product is wide; every other case goes on to that.
+do
+  local _, count, period, capacity = unpackAt('<Bddd', input, cursor)
+  local cost = unpackAt('<d', input, #input - 7)
+  local value = redis.pcall('GET', KEYS[1])
+  local used, credit, usual = 0, 0, not value
+  if value and #value == 32 then
+    local at, was, earned, expires = unpackAt('<dddd', value)
+    local progress = (now - at) * count + earned
+    usual = at <= now and earned >= 0 and earned < period and progress <= MAX_WAIT and was <= MAX_USED
+    if now < expires and was > progress / period then
+      credit = progress % period
+      used = was - (progress - credit) / period
+    end
+  end
+  used = used + cost
+  local work = used * period - credit + count - 1
+  if usual and cost > 0 and used <= capacity and used * period + count <= MAX_WAIT then
+    local reset = (work - work % count) / count
+    local expires = now + reset + -(now + reset) % 1000
+    call('SET', KEYS[1], pack('<dddd', now, used, credit, expires), 'PXAT', string.format('%d', (expires + kept) / 1000))
+    return pack('<dddd', now, capacity - used, 0, reset)
+  end
+end
