@@ -39,7 +39,8 @@ func StartCluster(t testkit.T) *Cluster {
 	}
 	for _, s := range c.Shards {
 		testkit.Eventually(t, "the Cluster to form", func() bool {
-			return strings.Contains(s.Do("CLUSTER", "INFO").String(), "cluster_state:ok")
+			info := s.Do("CLUSTER", "INFO").String()
+			return strings.Contains(info, "cluster_state:ok") && strings.Contains(info, "cluster_slots_ok:"+strconv.Itoa(slots))
 		})
 	}
 	return c
