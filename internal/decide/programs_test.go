@@ -118,7 +118,7 @@ func (s *stack) expect(target string, status int, body string, headers ...string
 // play spends an allowance of three, the first at first. Traefik cannot show figures on what it admits.
 func (s *stack) play(first string, showsFigures bool) {
 	s.t.Helper()
-	testkit.Eventually(s.t, "the proxy's routes", func() bool { res, _ := s.post("/healthz"); return res.StatusCode == 200 })
+	testkit.Eventually(s.t, "the proxy's routes", func() bool { res, _ := s.post("/healthz"); return res.StatusCode == http.StatusOK })
 	s.expect("/healthz", 200, "POST 5 []", "X-RateLimit-Limit", "")
 	before := s.reached.Load()
 	for i, target := range []string{first, "/orders?kind=new", "//Orders/2?kind=new"} {

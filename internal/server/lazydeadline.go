@@ -16,7 +16,7 @@ func (l lazyListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newLazyConn(conn.(*stallConn)), nil
+	return &lazyConn{stallConn: conn.(*stallConn)}, nil
 }
 
 // A lazyConn passes a read deadline to its socket only when a read could outlast
@@ -24,33 +24,12 @@ func (l lazyListener) Accept() (net.Conn, error) {
 // much as a decision does: see bench/doors. It takes one read at a time.
 type lazyConn struct {
 	*stallConn
-	opened time.Time
 
 	mu      sync.Mutex
 	wanted  time.Time
 	armed   time.Time // the socket's own, which is never later than wanted during a read
 	reading bool
 }
-
-func newLazyConn(conn *stallConn) *lazyConn {
-	c := &lazyConn{stallConn: conn, opened: time.Now()}
-	_ = conn.SetWriteDeadline(c.opened) // fails only on a closed connection, where the write fails too
-	return c
-}
-
-// Write goes by the deadline of an earlier write, and sets a new one only when
-// that strikes. So a stalled client has up to twice the timeout.
-func (c *lazyConn) Write(data []byte) (int, error) {
-	n, err := c.Conn.Write(data)
-	if !errors.Is(err, os.ErrDeadlineExceeded) {
-		return n, err
-	}
-	rest, err := c.stallConn.Write(data[n:])
-	return n + rest, err
-}
-
-// SetWriteDeadline does nothing: net/http, with no WriteTimeout, only clears it.
-func (c *lazyConn) SetWriteDeadline(time.Time) error { return nil }
 
 func (c *lazyConn) SetDeadline(t time.Time) error { return c.SetReadDeadline(t) }
 

@@ -2,7 +2,6 @@ package server
 
 import (
 	"errors"
-	"io"
 	"net"
 	"os"
 	"testing"
@@ -14,7 +13,7 @@ func TestALazyReadFailsJustWhenItsLastDeadlineSays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := net.Pipe()
 		defer near.Close()
-		c := newLazyConn(&stallConn{Conn: near})
+		c := &lazyConn{stallConn: &stallConn{Conn: near, opened: time.Now()}}
 		in := func(d time.Duration) func() { return func() { _ = c.SetReadDeadline(time.Now().Add(d)) } }
 		never := func() { _ = c.SetReadDeadline(time.Time{}) }
 		send := func() { _, _ = far.Write([]byte{0}) }
@@ -41,29 +40,6 @@ func TestALazyReadFailsJustWhenItsLastDeadlineSays(t *testing.T) {
 			if time.Since(start) != step.takes || errors.Is(err, os.ErrDeadlineExceeded) != step.fails {
 				t.Errorf("%s: %v after %v", step.why, err, time.Since(start))
 			}
-		}
-	})
-}
-
-func TestALazyWriteOutlastsAnOldDeadlineButNotAStall(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		near, far := net.Pipe()
-		defer near.Close()
-		c := newLazyConn(&stallConn{Conn: near, timeout: time.Minute})
-		for range 3 { // the second is half done when the first one's deadline strikes
-			go func() {
-				for range 2 {
-					time.Sleep(19 * time.Second)
-					_, _ = io.CopyN(io.Discard, far, 1)
-				}
-			}()
-			if n, err := c.Write([]byte("ab")); n != 2 || err != nil {
-				t.Fatalf("wrote %d: %v", n, err)
-			}
-		}
-		start := time.Now()
-		if _, err := c.Write([]byte("ab")); !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(start) > 2*time.Minute {
-			t.Errorf("%v after %v", err, time.Since(start))
 		}
 	})
 }
