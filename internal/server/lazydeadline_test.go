@@ -2,6 +2,7 @@ package server
 
 import (
 	"errors"
+	"io"
 	"net"
 	"os"
 	"testing"
@@ -40,6 +41,29 @@ func TestALazyReadFailsJustWhenItsLastDeadlineSays(t *testing.T) {
 			if time.Since(start) != step.takes || errors.Is(err, os.ErrDeadlineExceeded) != step.fails {
 				t.Errorf("%s: %v after %v", step.why, err, time.Since(start))
 			}
+		}
+	})
+}
+
+func TestALazyWriteOutlastsAnOldDeadlineButNotAStall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		defer near.Close()
+		c := &lazyConn{stallConn: &stallConn{Conn: near, timeout: time.Minute, opened: time.Now()}}
+		for range 3 { // the second ends after the first one's deadline
+			go func() {
+				for range 2 {
+					time.Sleep(19 * time.Second)
+					_, _ = io.CopyN(io.Discard, far, 1)
+				}
+			}()
+			if n, err := c.Write([]byte("ab")); n != 2 || err != nil {
+				t.Fatalf("wrote %d: %v", n, err)
+			}
+		}
+		start := time.Now()
+		if _, err := c.Write([]byte("ab")); !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(start) != 61*time.Second {
+			t.Errorf("%v after %v", err, time.Since(start))
 		}
 	})
 }
