@@ -82,13 +82,6 @@ func (op *Op) Decision() (d Decision) {
 	return d
 }
 
-// Strictest returns the decision of a batch, and the index of the op it comes
-// from or -1. Observe ops have no say.
-func Strictest(ops []Op) (d Decision, index int) {
-	index = d.sumUp(ops)
-	return d, index
-}
-
 // A decision is filled in place, field by field. Copying a struct this size
 // just after writing it stalls the processor for longer than the arithmetic takes.
 
@@ -98,7 +91,8 @@ func (d *Decision) copyVerdict(op *Op) {
 	d.RetryAfter, d.ResetAfter, d.at = v.RetryAfter, v.ResetAfter, v.At
 }
 
-func (d *Decision) sumUp(ops []Op) (index int) {
+// sumUp takes the figures of the strictest op. Observe ops have no say.
+func (d *Decision) sumUp(ops []Op) {
 	var best figures
 	index, fallback := -1, false
 	for i := range ops {
@@ -112,7 +106,6 @@ func (d *Decision) sumUp(ops []Op) (index int) {
 		d.copyVerdict(&ops[index])
 	}
 	d.Fallback = fallback
-	return index
 }
 
 // note fills in the receipt of a verb's ops, which were admitted.

@@ -46,7 +46,7 @@ func TestBackoffDoublesAndStaysPositiveAndCapped(t *testing.T) {
 		r := retry.New(nil, retry.Config{Attempts: 101, Budget: 1})
 		start, last, long := time.Now(), time.Duration(0), 0
 		var count int
-		err := r.Do(t.Context(), "k", func(ctx context.Context) error {
+		err := r.Do(t.Context(), "k", func(context.Context) error {
 			gap := time.Since(start) - last
 			if most := min(100*time.Millisecond<<min(count, 20), 30*time.Second); count > 0 && (gap <= 0 || gap > most) {
 				t.Errorf("attempt %d came after %v, want up to %v", count+1, gap, most)

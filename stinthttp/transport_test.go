@@ -284,7 +284,7 @@ func TestASlotIsHeldUntilTheBodyEnds(t *testing.T) {
 			"cancelled": func(_ *http.Response, cancel context.CancelFunc) { cancel() },
 		} {
 			ctx, cancel := context.WithCancel(t.Context())
-			r, _ := http.NewRequestWithContext(ctx, "GET", vendorURL, nil)
+			r, _ := http.NewRequestWithContext(ctx, http.MethodGet, vendorURL, nil)
 			response, err := transport.RoundTrip(r)
 			if err != nil || response.StatusCode != http.StatusOK {
 				t.Fatalf("%s: %v, %v", name, response, err)
