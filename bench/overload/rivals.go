@@ -34,7 +34,7 @@ var rivals = []rival{
 	{"failsafe-go", "#d55e00", peer(failsafe)},
 	{"Vegas", "#009e73", peer(vegas)},
 	{"Gradient2", "#cc79a7", peer(gradient2)},
-	{"no limiter", "#777777", peer(unlimited)},
+	{"no limiter", "#777777", unlimited},
 }
 
 func ours(loadsim.Scenario) loadsim.Maker {
@@ -87,17 +87,23 @@ func netflix(estimator core.Limit) acquirer {
 }
 
 // unlimited refuses only where a server would run out of connections.
-func unlimited() acquirer {
-	open := 0
-	release := func(bool) { open-- }
-	return func() (func(bool), bool) {
-		if open == 100_000 {
-			return nil, false
-		}
-		open++
-		return release, true
-	}
+func unlimited(loadsim.Scenario) loadsim.Maker {
+	return func(func() time.Time) loadsim.Gate { return new(openGate) }
 }
+
+type openGate struct{ connections int }
+
+func (g *openGate) Offer(_ context.Context, _ *stint.Request, answer func(stint.Ticket)) error {
+	if g.connections == 100_000 {
+		answer(stint.Ticket{})
+		return nil
+	}
+	g.connections++
+	answer(stint.Ticket{Decision: stint.Decision{Allowed: true}, Hold: g})
+	return nil
+}
+
+func (g *openGate) End(stint.Outcome) { g.connections-- }
 
 // A peerGate runs a limiter that reads the real clock. Inside a synctest bubble
 // that clock moves only by sleeping, so the gate sleeps up to the simulation's time.
