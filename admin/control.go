@@ -70,6 +70,9 @@ func (h *Handler) lift(r *http.Request, l adminapi.Lift) (any, error) {
 			h.logChange(r, "lift", "id", t.ID)
 			lifted.Temporary = append(lifted.Temporary, temporary(t))
 		}
+		if t.ID == what {
+			return lifted, nil // with no search through the bans
+		}
 	}
 	defer h.bans.forget()
 	for _, b := range p.Bans() {

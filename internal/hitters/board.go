@@ -63,7 +63,7 @@ func (b *board[K]) lock() *lane[K] {
 // fold moves what the lanes hold into the windows.
 func (b *board[K]) fold(now time.Time) {
 	for w := range b.windows {
-		b.windows[w].advance(now.UnixNano() / int64(Window(w).Length()/slicesEach))
+		b.windows[w].advance(now.UnixNano() / int64(Window(w).length()/slicesEach))
 	}
 	for i := range b.lanes {
 		taken := b.take(&b.lanes[i])

@@ -106,7 +106,7 @@ func (t *Tracker) bare(e *stint.Event) bool { return e.Request == nil && !t.show
 
 func show(key string, bare bool) string {
 	if bare {
-		key = Mask(key)
+		key = mask(key)
 	}
 	return Label(key)
 }

@@ -163,15 +163,15 @@ func TestLabels(t *testing.T) {
 		{report.Subnets.Top, []Hitter{{Key: "192.0.2.0/24", Count: 3}, {Key: "2001:db8:1::/48", Count: 3}}},
 		{report.Routes.Top, []Hitter{{Key: "GET /users/{id}", Count: 6}}},
 		{report.Agents.Top, []Hitter{{Key: "x" + long[:198] + Ellipsis, Count: 6}}},
-		{report.Keys.Top, []Hitter{{"guests", "refused", "u_1", 6}, {"code", "shadowed", Mask("sk-live-secret"), 2}, {"code", "shadowed", "198.51.100.7", 1}}},
+		{report.Keys.Top, []Hitter{{"guests", "refused", "u_1", 6}, {"code", "shadowed", mask("sk-live-secret"), 2}, {"code", "shadowed", "198.51.100.7", 1}}},
 	} {
 		if !slices.Equal(c.got, c.want) {
 			t.Errorf("got %v, want %v", c.got, c.want)
 		}
 	}
 	for _, secret := range []string{"sk-live-secret", "192.0.2.1/sk-live-secret", "fe80::1%sk-live-secret"} {
-		if strings.Contains(Mask(secret), "secret") {
-			t.Errorf("%q is masked as %q", secret, Mask(secret))
+		if strings.Contains(mask(secret), "secret") {
+			t.Errorf("%q is masked as %q", secret, mask(secret))
 		}
 	}
 }

@@ -25,9 +25,9 @@ func Label(text string) string {
 	return text
 }
 
-// Mask hides a key that a program gave a limiter, since it may be a token. An
+// mask hides a key that a program gave a limiter, since it may be a token. An
 // address or a subnet is left as it is.
-func Mask(key string) string {
+func mask(key string) string {
 	address, _, _ := strings.Cut(key, "/")
 	if addr, err := netip.ParseAddr(address); err == nil && addr.Zone() == "" && len(key) <= len(address)+len("/128") {
 		return key

@@ -15,8 +15,8 @@ const (
 	Hour
 )
 
-// Length is the most time that the window covers.
-func (w Window) Length() time.Duration { return [...]time.Duration{time.Minute, time.Hour}[w] }
+// length is the most time that the window covers.
+func (w Window) length() time.Duration { return [...]time.Duration{time.Minute, time.Hour}[w] }
 
 // A Report is the heavy hitters of one window.
 type Report struct {

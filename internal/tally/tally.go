@@ -8,11 +8,11 @@ import (
 	"github.com/stint/stint"
 )
 
-// MaxRules bounds the rules that are counted apart, in case a program makes
-// limit names as it goes. The rest are counted together as [OtherRule].
+// maxRules bounds the rules that are counted apart, in case a program makes
+// limit names as it goes. The rest are counted together as otherRule.
 const (
-	MaxRules  = 2000
-	OtherRule = "(other)"
+	maxRules  = 2000
+	otherRule = "(other)"
 )
 
 // Codes are the outcomes of a request, in the order of [Counts.Requests]. The
@@ -84,8 +84,8 @@ func (t *Tally) rule(name string) *ruleTally {
 	if ok {
 		return r.(*ruleTally)
 	}
-	if name != OtherRule && t.ruleCount.Load() >= MaxRules {
-		return t.rule(OtherRule)
+	if name != otherRule && t.ruleCount.Load() >= maxRules {
+		return t.rule(otherRule)
 	}
 	if r, ok = t.rules.LoadOrStore(name, new(ruleTally)); !ok {
 		t.ruleCount.Add(1)

@@ -40,11 +40,11 @@ func TestEachEventIsCountedOnce(t *testing.T) {
 
 func TestRuleNamesAreBounded(t *testing.T) {
 	var tally Tally
-	for i := range MaxRules + 500 {
+	for i := range maxRules + 500 {
 		tally.Observe(&stint.Event{Results: []stint.Result{{Rule: strconv.Itoa(i)}}})
 	}
-	if rules := tally.Counts().Rules; len(rules) != MaxRules+1 || rules[OtherRule].Effects[stint.Admitted] != 500 {
-		t.Errorf("%d rules, and the other has %+v", len(rules), rules[OtherRule])
+	if rules := tally.Counts().Rules; len(rules) != maxRules+1 || rulesotherRule.Effects[stint.Admitted] != 500 {
+		t.Errorf("%d rules, and the other has %+v", len(rules), rulesotherRule)
 	}
 }
 
