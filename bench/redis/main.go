@@ -84,10 +84,15 @@ func againstPeers(r *rig) {
 			continue
 		}
 		var p99s, cpus []float64
-		rate := func(d decider) func() float64 { return func() float64 { return r.measure(work.callers, d).rate } }
+		turns := 1
+		if work.callers == 1 { // the rivals are close, and a round trip's time drifts, so they take shorter turns
+			turns = 7
+		}
+		span := *length / time.Duration(turns)
+		rate := func(d decider) func() float64 { return func() float64 { return r.measure(work.callers, span, d).rate } }
 		ours := r.stint(stint.AlgorithmTokenBucket, work.claims...)
-		rates := compare.Interleave(*rounds, func() float64 {
-			m := r.measure(work.callers, ours)
+		rates := compare.Interleave(*rounds*turns, func() float64 {
+			m := r.measure(work.callers, span, ours)
 			p99s, cpus = append(p99s, m.p99), append(cpus, m.cpu)
 			return m.rate
 		}, rate(r.redisRate(work.claims)), rate(r.ulule(work.claims)))
@@ -117,12 +122,12 @@ func eachAlgorithm(r *rig) {
 		if algorithm == stint.AlgorithmLeakyBucket {
 			spread.perHour = 36_000 // a key's turn comes round less often than that
 		}
-		many := r.measure(crowd, r.stint(algorithm, spread))
+		many := r.measure(crowd, *length, r.stint(algorithm, spread))
 		if algorithm == stint.AlgorithmLeakyBucket { // on one key it admits one caller at a time
 			table.Row(algorithm, many.rate, many.cpu, many.p99, "", "", "")
 			continue
 		}
-		one := r.measure(crowd, r.stint(algorithm, global))
+		one := r.measure(crowd, *length, r.stint(algorithm, global))
 		table.Row(algorithm, many.rate, many.cpu, many.p99, one.rate, one.cpu, one.p99)
 	}
 	table.Print("Redis: each algorithm, 256 callers (a concurrency decision includes freeing the slot)")
@@ -136,7 +141,7 @@ func onCluster(r *rig) {
 	defer sharded.limiter.Close()
 	table := compare.NewTable("token bucket, 100,000 keys", "a second", "Redis CPU, µs", "p99, µs", "half-busy servers for a million a second")
 	for i, on := range []*rig{r, sharded} {
-		m := on.measure(crowd, on.stint(stint.AlgorithmTokenBucket, perUser))
+		m := on.measure(crowd, *length, on.stint(stint.AlgorithmTokenBucket, perUser))
 		table.Row([]string{"one server", "a Cluster of 3"}[i], m.rate, m.cpu, m.p99, int(math.Ceil(2*m.cpu)))
 	}
 	table.Print("Redis: sizing, 256 callers")

@@ -131,7 +131,7 @@ type measurement struct {
 }
 
 // measure runs callers in a closed loop on an empty Redis.
-func (r *rig) measure(callers int, decide decider) measurement {
+func (r *rig) measure(callers int, span time.Duration, decide decider) measurement {
 	const sampled = 16 // timing every decision would slow the quickest
 	for _, server := range r.servers {
 		server.Do("FLUSHALL")
@@ -144,7 +144,7 @@ func (r *rig) measure(callers int, decide decider) measurement {
 		latencies []time.Duration
 	)
 	cpu, start := r.cpu(), time.Now()
-	time.AfterFunc(*length, func() { stop.Store(true) })
+	time.AfterFunc(span, func() { stop.Store(true) })
 	for caller := range callers {
 		running.Go(func() {
 			var timed []time.Duration

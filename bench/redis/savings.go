@@ -50,9 +50,8 @@ func unevenLeases(r *rig) {
 func flood(r *rig) {
 	limit := stint.TokenBucket("flood", stint.PerHour(10), 0)
 	before := r.scriptCalls()
-	defer func(usual time.Duration) { *length = usual }(*length)
-	*length = 3 * time.Second // refusals are checked again each second
-	m := r.measure(crowd, func(int) error {
+	const span = 3 * time.Second // refusals are checked again each second
+	m := r.measure(crowd, span, func(int) error {
 		_, err := shared(r.limiter.Allow(context.Background(), limit.For("")))
 		return err
 	})

@@ -1,4 +1,4 @@
--- Admits one op on a bucket before any function has been made, which is a third
+-- Admits one op on a bucket before any function has been made, which is a sixth
 -- of such a call: see BenchmarkLoneCaller. That is most calls on a quiet node,
 -- and on a Cluster. It is bucket.lua's take for the case where the cost fits and
 -- no product is wide; every other case goes on to that.
