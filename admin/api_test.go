@@ -107,6 +107,17 @@ func TestLookUpCreditAndReset(t *testing.T) {
 	}
 }
 
+func TestAnAddressFindsTheRulesThatFellBackToIt(t *testing.T) {
+	n := start(t, nil, `rules: [{name: keys, by: "header:X-API-Key", rate: 1/day}]`, admin.Config{})
+	n.visit(1, ann, "/")
+	n.expect(429, ann, "/")
+	if got := toJSON(call[adminapi.Usages](n, "usage", `{"key":"192.0.2.1"}`)); !strings.Contains(got, `"remaining":0`) {
+		t.Errorf("the look-up hides why it is refused: %s", got)
+	}
+	call[adminapi.Usages](n, "reset", `{"key":"192.0.2.1"}`)
+	n.expect(200, ann, "/")
+}
+
 func TestTemporaryRulesLastUntilLiftedOrExpired(t *testing.T) {
 	for _, c := range []struct {
 		body          string

@@ -117,8 +117,10 @@ func (p *Policy) targets(name, text string) (targets []target, err error) {
 		return []target{t}, nil
 	}
 	for _, r := range d.rules {
-		if key, err := r.typedKey(text); err == nil && text != "" {
-			targets = append(targets, target{r, key})
+		for _, prefix := range []string{"", missingPrefix} { // a caller that lacks the field is counted by its address
+			if key, err := r.typedKey(prefix + text); err == nil && text != "" {
+				targets = append(targets, target{r, key})
+			}
 		}
 	}
 	if len(targets) == 0 {
