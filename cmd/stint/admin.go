@@ -12,6 +12,7 @@ import (
 
 	"github.com/stint/stint/internal/adminapi"
 	"github.com/stint/stint/internal/console"
+	"github.com/stint/stint/internal/running"
 	"github.com/stint/stint/internal/server"
 )
 
@@ -34,7 +35,7 @@ func talking(cmd *cobra.Command, run func(ctx context.Context, c *console.Consol
 			}
 		}
 		if !flags.Changed("admin") && address == "" { // an empty --admin "$UNSET" must not pick a server
-			if address, err = adminapi.Find(stateDir); err != nil {
+			if address, err = running.Find(stateDir); err != nil {
 				return err
 			}
 		}

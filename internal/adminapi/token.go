@@ -13,15 +13,13 @@ import (
 // TokenVariable is the environment variable that gives the token.
 const TokenVariable = "STINT_ADMIN_TOKEN" //nolint:gosec // a name, not a credential
 
-var errNoStateDir = errors.New("there is no state folder")
-
 // TokenPath is where a state folder keeps the token.
 func TokenPath(stateDir string) string { return filepath.Join(stateDir, "admin-token") }
 
 // ReadToken returns the token that a state folder keeps.
 func ReadToken(stateDir string) (string, error) {
 	if stateDir == "" {
-		return "", errNoStateDir
+		return "", errors.New("there is no state folder")
 	}
 	data, err := os.ReadFile(TokenPath(stateDir))
 	token := strings.TrimSpace(string(data))

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/stint/stint/internal/adminapi"
+	"github.com/stint/stint/internal/running"
 	"github.com/stint/stint/internal/server"
 )
 
@@ -85,7 +86,7 @@ func (s *story) play(ctx context.Context, addrs map[string]net.Addr, token strin
 	if addrs["admin"] == nil {
 		return errors.New("the demo needs its dashboard; give --admin an address")
 	}
-	admin := adminapi.Reachable(addrs["admin"])
+	admin := running.Reachable(addrs["admin"])
 	if s.admin, err = adminapi.NewClient(admin, token); err != nil {
 		return err
 	}

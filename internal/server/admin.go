@@ -12,6 +12,7 @@ import (
 	"github.com/stint/stint"
 	"github.com/stint/stint/admin"
 	"github.com/stint/stint/internal/adminapi"
+	"github.com/stint/stint/internal/running"
 	"github.com/stint/stint/stintprom"
 )
 
@@ -58,7 +59,7 @@ func openAdmin(_ context.Context, n *node) (service, error) {
 
 // announce lets the commands find the admin door, which may be on any port.
 func (n *node) announce(ctx context.Context, l net.Listener) net.Listener {
-	l, err := adminapi.Announce(ctx, n.config.StateDir, l)
+	l, err := running.Announce(ctx, n.config.StateDir, l)
 	if err != nil {
 		n.log.Info("cannot keep the admin address in the state folder, so commands need --admin", "reason", err)
 	}

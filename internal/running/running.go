@@ -1,4 +1,5 @@
-package adminapi
+// Package running tells the commands where the servers on this machine listen.
+package running
 
 import (
 	"context"
@@ -19,7 +20,9 @@ import (
 // Each running server locks a file in this folder that is named for its admin
 // address. The system frees the lock when the process dies, so a command never
 // takes the token to a port that has passed to another program.
-const runningFolder = "running"
+const folder = "running"
+
+var errNoStateDir = errors.New("there is no state folder")
 
 // Announce lets [Find] find a listener until the one it returns is closed. If it
 // fails, it returns the listener as it was.
@@ -27,7 +30,7 @@ func Announce(ctx context.Context, stateDir string, l net.Listener) (net.Listene
 	if stateDir == "" {
 		return l, errNoStateDir
 	}
-	lock := flock.New(filepath.Join(stateDir, runningFolder, url.QueryEscape(Reachable(l.Addr()))))
+	lock := flock.New(filepath.Join(stateDir, folder, url.QueryEscape(Reachable(l.Addr()))))
 	if err := os.MkdirAll(filepath.Dir(lock.Path()), 0o700); err != nil {
 		return l, err
 	}
@@ -58,26 +61,26 @@ func Find(stateDir string) (string, error) {
 	if stateDir == "" {
 		return "", fmt.Errorf("%w; give the server's address with --admin", errNoStateDir)
 	}
-	entries, err := os.ReadDir(filepath.Join(stateDir, runningFolder))
+	entries, err := os.ReadDir(filepath.Join(stateDir, folder))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("%w; run this as the server's user, or give its address with --admin", err)
 	}
-	var running []string
+	var found []string
 	for _, entry := range entries {
-		lock := flock.New(filepath.Join(stateDir, runningFolder, entry.Name()), flock.SetFlag(os.O_RDONLY))
+		lock := flock.New(filepath.Join(stateDir, folder, entry.Name()), flock.SetFlag(os.O_RDONLY))
 		free, lockErr := lock.TryRLock()
 		_ = lock.Unlock()
 		if address, err := url.QueryUnescape(entry.Name()); !free && lockErr == nil && err == nil {
-			running = append(running, address)
+			found = append(found, address)
 		}
 	}
-	switch len(running) {
+	switch len(found) {
 	case 0:
 		return "", fmt.Errorf("no server is running with the state folder %s; start \"stint serve\", or give its --state-dir or its --admin address", stateDir)
 	case 1:
-		return running[0], nil
+		return found[0], nil
 	}
-	return "", fmt.Errorf("%d servers are running, at %s; choose one with --admin", len(running), strings.Join(running, " and "))
+	return "", fmt.Errorf("%d servers are running, at %s; choose one with --admin", len(found), strings.Join(found, " and "))
 }
 
 // Reachable is the address at which this machine reaches a TCP listener.

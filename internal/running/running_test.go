@@ -1,4 +1,4 @@
-package adminapi
+package running
 
 import (
 	"net"
@@ -29,7 +29,7 @@ func TestFindKnowsOnlyServersThatAreRunning(t *testing.T) {
 	}
 	finds("", "no server is running")
 	first := announce()
-	if err := os.WriteFile(filepath.Join(dir, runningFolder, "127.0.0.1%3A1"), nil, 0o600); err != nil { // as a crash leaves it
+	if err := os.WriteFile(filepath.Join(dir, folder, "127.0.0.1%3A1"), nil, 0o600); err != nil { // as a crash leaves it
 		t.Fatal(err)
 	}
 	finds(first.Addr().String(), "")
@@ -39,7 +39,7 @@ func TestFindKnowsOnlyServersThatAreRunning(t *testing.T) {
 	finds(second.Addr().String(), "")
 	_ = second.Close()
 	finds("", "no server is running")
-	if left, _ := os.ReadDir(filepath.Join(dir, runningFolder)); len(left) != 1 {
+	if left, _ := os.ReadDir(filepath.Join(dir, folder)); len(left) != 1 {
 		t.Errorf("left %v", left)
 	}
 }
