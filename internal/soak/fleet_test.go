@@ -6,7 +6,9 @@ import (
 	"maps"
 	"net/http/httptest"
 	"os"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -114,19 +116,25 @@ func TestAFleetHoldsItsLimitsAndStaysFlat(t *testing.T) {
 	for slices.ContainsFunc(f.nodes, func(n *node) bool { return n.metrics().get("go_gc_duration_seconds_count") < 3 }) {
 		busy += f.play(10 * time.Second) // the live heap is known only from a collection under load
 	}
-	before := f.rest()
+	before, pooledBefore := f.rest()
 	busy += f.play(total*6/10, f.failover)
-	after := f.rest()
+	after, pooledAfter := f.rest()
 	server.Close()
 
+	moreFiles := 0.0
 	for i, a := range after {
 		b := before[i]
+		moreFiles += a.files - b.files
 		t.Logf("node %d at rest, after the restarts and at the end: goroutines %.0f, %.0f; open files %.0f, %.0f; live heap %.1f, %.1f MB; resident %.0f, %.0f MB",
 			i, b.goroutines, a.goroutines, b.files, a.files, b.heap/megabyte, a.heap/megabyte, b.resident/megabyte, a.resident/megabyte)
-		// The pool of connections to Redis may differ by a few.
-		if a.goroutines > b.goroutines+5 || a.files > b.files+8 || a.heap > b.heap+4*megabyte {
+		if a.goroutines > b.goroutines+3 || a.heap > b.heap+4*megabyte {
 			t.Errorf("node %d has grown", i)
 		}
+	}
+	// A node's pool follows its busiest moment, up to go-redis's ten for each core.
+	t.Logf("clients of Redis's primary: %.0f, %.0f", pooledBefore, pooledAfter)
+	if moreFiles > pooledAfter-pooledBefore+3 || pooledAfter > float64(3*10*runtime.GOMAXPROCS(0)+10) {
+		t.Error("the nodes hold connections that are in no pool")
 	}
 	for _, outage := range f.outages {
 		t.Logf("nodes decided alone within %v", outage.length().Round(100*time.Millisecond))
@@ -241,14 +249,17 @@ func (f *fleet) awaitHealth() {
 	}
 }
 
-// rest reads each node once its idle connections to the upstream have timed out.
-func (f *fleet) rest() (footprints []footprint) {
+// rest reads each node once its idle connections to the upstream have timed
+// out, and counts the primary's clients.
+func (f *fleet) rest() (footprints []footprint, pooled float64) {
 	f.look()
 	time.Sleep(6 * time.Second)
 	for _, n := range f.nodes {
 		footprints = append(footprints, n.footprint())
 	}
-	return footprints
+	pooled, err := strconv.ParseFloat(f.redis.Primary.Info("clients", "connected_clients"), 64)
+	must(f.t, err)
+	return footprints, pooled
 }
 
 // auditCallers checks that nothing failed but what a killed node had, that
