@@ -42,6 +42,7 @@ func TestYAMLSnippetsAreValidPolicies(t *testing.T) {
 var (
 	// commandLine starts a line, a pipe or a piece of inline code, after any prompt and variables.
 	commandLine = regexp.MustCompile("(?m)(?:^ *(?:\\$ )?|[|&] |`)(?:\\w+=\\S+ )*(?:\\./|go tool |go run \\./cmd/)?stint ([a-z-][^\n`|&#]*)")
+	continued   = regexp.MustCompile(`\s*\\\n\s*`)
 	flag        = regexp.MustCompile(`(?:^| )(--?[a-zA-Z][\w-]*)`)
 	flagInHelp  = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)`)
 )
@@ -49,7 +50,7 @@ var (
 func TestCommandLinesNameRealCommandsAndFlags(t *testing.T) {
 	binary, flags := testkit.Binary(t), map[string][]string{}
 	for page, text := range pages(t) {
-		for _, line := range commandLine.FindAllStringSubmatch(strings.ReplaceAll(text, "\\\n", " "), -1) {
+		for _, line := range commandLine.FindAllStringSubmatch(continued.ReplaceAllString(text, " "), -1) {
 			args, _, _ := strings.Cut(line[1], "  ") // two spaces set off an explanation
 			command := strings.Fields(args)[0]
 			if command[0] == '-' {
