@@ -16,14 +16,21 @@ import (
 // speed times one request in and out of a gate that has room.
 func speed() {
 	ctx, request := context.Background(), new(stint.Request)
-	gate, peer := shed.New(shed.Config{}), adaptivelimiter.NewWithDefaults[any]()
-	ours := func(_, n int) {
-		for range n {
-			ticket, err := gate.Admit(ctx, request)
-			compare.Must(err)
-			ticket.End(stint.Outcome{Status: 200})
+	through := func(gate *shed.Gate) func(_, n int) {
+		return func(_, n int) {
+			for range n {
+				ticket, err := gate.Admit(ctx, request)
+				compare.Must(err)
+				ticket.End(stint.Outcome{Status: 200})
+			}
 		}
 	}
+	ours := through(shed.New(shed.Config{}))
+	// At this rate the gate times one request in 16. A clock that runs fast makes
+	// it time them all, as it does below 100,000 a second.
+	start := time.Now()
+	oursAllTimed := through(shed.New(shed.Config{Clock: func() time.Time { return start.Add(1000 * time.Since(start)) }}))
+	peer := adaptivelimiter.NewWithDefaults[any]()
 	theirs := func(_, n int) {
 		for range n {
 			if permit, ok := peer.TryAcquirePermit(); ok {
@@ -32,15 +39,15 @@ func speed() {
 		}
 	}
 
-	table := compare.NewTable("cores", "Stint", "failsafe-go", "ratio")
+	table := compare.NewTable("cores", "Stint", "failsafe-go", "ratio", "Stint, timing every request", "ratio")
 	ratios := map[int]float64{}
 	for cores := 1; cores <= 2; cores++ {
 		timed := func(work func(int, int)) func() float64 {
 			return func() float64 { return compare.Nanos(cores, 100*time.Millisecond, work) }
 		}
-		nanos := compare.Interleave(7, timed(ours), timed(theirs))
+		nanos := compare.Interleave(7, timed(ours), timed(theirs), timed(oursAllTimed))
 		ratios[cores] = nanos[1] / nanos[0]
-		table.Row(cores, nanos[0], nanos[1], compare.Times(ratios[cores]))
+		table.Row(cores, nanos[0], nanos[1], compare.Times(ratios[cores]), nanos[2], compare.Times(nanos[1]/nanos[2]))
 	}
 	table.Print("Entering and leaving the gate, ns")
 	least := min(ratios[1], ratios[2])
