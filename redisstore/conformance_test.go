@@ -23,7 +23,7 @@ func conform(t *testing.T, client redis.UniversalClient, atomic bool) {
 }
 
 func TestConformance(t *testing.T) {
-	for _, program := range []string{"redis-server", "redis/redis-server", "valkey/valkey-server"} {
+	for _, program := range []string{"redis6/redis-server", "redis-server", "redis/redis-server", "valkey/valkey-server"} {
 		t.Run(strings.ReplaceAll(program, "/", "-"), func(t *testing.T) {
 			t.Parallel()
 			conform(t, redistest.StartProgram(t, program).Client(), true)

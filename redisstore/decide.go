@@ -27,14 +27,20 @@ func (s *Store) Decide(ctx context.Context, ops []stint.Op) error {
 	}
 	var room [4]task
 	tasks := appendTasks(room[:0], ops)
-	if s.refusals.answer(tasks) {
+	if s.floods.answer(tasks) {
 		yieldSometimes()
 		return nil
 	}
+	var err error
 	if slices.ContainsFunc(tasks, func(t task) bool { return t.leased }) {
-		return s.leases.decide(ctx, tasks)
+		err = s.leases.decide(ctx, tasks)
+	} else {
+		err = s.decide(ctx, tasks, false)
 	}
-	return s.decide(ctx, tasks, false)
+	if err == nil && !admitted(tasks) {
+		s.floods.learn(tasks)
+	}
+	return err
 }
 
 // A grain is how finely a request must be cut for Redis to take it.

@@ -135,7 +135,7 @@ func (f *fallback) refusal(t *task, local *stint.Op) *stint.Verdict {
 		return nil
 	}
 	now := clock.steady()
-	v := known.aged(now)
+	v := aged(known.verdict, now-known.received)
 	bucket := t.kind <= algorithm.LeakyBucket
 	if bucket && !known.counted.Swap(true) {
 		// The share starts as empty as the bucket still is, and refills from there.
@@ -143,15 +143,19 @@ func (f *fallback) refusal(t *task, local *stint.Op) *stint.Verdict {
 		seed := stint.Claim{Limit: local.Limit, Key: local.Key, Cost: int64(min(used, float64(local.Limit.Capacity())))}
 		f.apply([]stint.Op{{Claim: seed, Mode: stint.Force}})
 	}
-	switch {
-	case known.refuses(t, now):
-		return &v
-	case !bucket && v.Allowed && v.ResetAfter > 0 && t.Cost > 0 && t.Cost <= t.Limit.Capacity():
-		// Its last unit went, and only Redis knows when the first comes back.
-		v.Allowed, v.RetryAfter = false, v.ResetAfter
-		return &v
+	if t.Cost > t.Limit.Capacity() || t.Cost <= v.Remaining {
+		return nil
 	}
-	return nil
+	if v.Allowed || v.RetryAfter == stint.Never {
+		// Only Redis knows when the first unit comes back.
+		v.Allowed, v.RetryAfter = false, v.ResetAfter
+	}
+	// A bucket's share refills by itself, so it takes all but the costs that Redis has refused.
+	refused := !known.verdict.Allowed && t.Cost >= known.cost
+	if v.RetryAfter == 0 || bucket && !refused {
+		return nil
+	}
+	return &v
 }
 
 // owe adds to a key's debt. A reset wipes out what came before it.

@@ -263,3 +263,18 @@ func boundAfterOutage(t *testing.T, l *load, nodes []*node, count, mostShared in
 	}
 	equal(t, "left", nodes[0].left(yearly("l", count).For("k")), 0)
 }
+
+func TestAnOutageGoesByAKeysLastVerdict(t *testing.T) {
+	t.Parallel()
+	server, limit := redistest.Start(t), yearly("l", 10)
+	n, other := openNode(t, server.URL(), Config{}), openNode(t, server.URL(), Config{})
+	n.admits(3, limit.For("empty").Times(5))
+	n.admits(2, limit.For("low").Times(6))
+	n.allow(limit.For("reset").Times(10))
+	check(t, other.Reset(t.Context(), limit.For("reset")))
+	n.allow(limit.For("reset"))
+	fill(server, n)
+	for key, want := range map[string]bool{"empty": false, "low": true, "reset": true} {
+		equal(t, key+": a cost of 1 passes", n.allow(limit.For(key)).Allowed, want)
+	}
+}

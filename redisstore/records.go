@@ -158,6 +158,13 @@ func (r *records) sync(ctx context.Context) error {
 	if !slices.ContainsFunc(s.routes.Load().lanes, (*lane).up) {
 		return errNotSent
 	}
+	if !s.health.proven.Load() {
+		// Until Redis has answered, Now is this node's own clock. One that is
+		// ahead would have the whole fleet's records deleted as expired.
+		if err := s.routes.Load().lanes[0].probe(ctx, s.patience()); err != nil {
+			return err
+		}
+	}
 	r.syncing.Lock()
 	defer r.syncing.Unlock()
 	now, cursor := s.Now(), r.cursor

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/redistest"
 	"github.com/stint/stint/internal/testkit"
@@ -96,4 +98,25 @@ func TestANodeThatWasAwayMissesNoDeletion(t *testing.T) {
 	theirs.syncing.Unlock()
 	awaitValue(t, theirs, "lifted", "")
 	awaitValue(t, theirs, "kept", "v")
+}
+
+func TestANodeWithAWrongClockHarmsNoRecord(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	first := newNode(t, server.Client(), Config{})
+	check(t, first.store.Records("bans").Put(t.Context(), "k", "v", time.Hour))
+	check(t, first.Close())
+
+	// With every connection taken, the node has not heard Redis's time when it is asked for records.
+	client := redis.NewClient(&redis.Options{Addr: server.Addr, PoolSize: 1})
+	defer client.Close()
+	taken := client.Conn()
+	check(t, taken.Ping(t.Context()).Err())
+	ahead := newNode(t, client, Config{})
+	ahead.store.clock.offset.Add((24 * time.Hour).Microseconds())
+	time.AfterFunc(100*time.Millisecond, func() { _ = taken.Close() })
+
+	for _, n := range []*node{ahead, newNode(t, server.Client(), Config{})} {
+		equal(t, "bans", len(n.store.Records("bans").List()), 1)
+	}
 }

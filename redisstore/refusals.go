@@ -11,19 +11,12 @@ import (
 )
 
 const (
-	// refusalLife is the longest that a refusal is repeated without asking
-	// Redis, in ticks, and so how late a refund on another node may be seen.
-	refusalLife = 1_000_000
-	// floodAfter is how many refusals in a row Redis gives before this node
-	// repeats them. A caller that heeds a refusal always gets Redis's own figures.
-	floodAfter = 3
-
 	refusalSets = 4096
 	refusalWays = 4
 )
 
-// refusals remembers the keys that have run out, in fixed memory. That spares
-// Redis a flood, and keeps them refused when Redis fails.
+// refusals remembers the keys that have run out, in fixed memory. That keeps
+// them refused when Redis fails.
 type refusals struct {
 	clock *clock
 	seed  maphash.Seed
@@ -31,7 +24,8 @@ type refusals struct {
 }
 
 type refusalSet struct {
-	ways [refusalWays]atomic.Pointer[exhaustion]
+	ways    [refusalWays]atomic.Pointer[exhaustion]
+	changed atomic.Int64 // when this node last added to the usage of one of them, or took from it
 
 	mu      sync.Mutex // for writers
 	cleared int64      // when a refund or reset last came back
@@ -44,14 +38,13 @@ type exhaustion struct {
 	cost           int64
 	verdict        stint.Verdict
 	sent, received int64 // Redis gave the verdict between these steady times
-	strikes        int
 
 	counted atomic.Bool // in this node's share, during an outage
 }
 
-// aged is the verdict as it stands at a later time. Its wait is never too short.
-func (e *exhaustion) aged(now int64) stint.Verdict {
-	v, age := e.verdict, max(now-e.received, 0)
+// aged is a verdict as it stands some ticks later. Its wait is never too short.
+func aged(v stint.Verdict, age int64) stint.Verdict {
+	age = max(age, 0)
 	v.At += age
 	v.ResetAfter = max(v.ResetAfter-ticks(age), 0)
 	if v.RetryAfter != stint.Never {
@@ -60,18 +53,12 @@ func (e *exhaustion) aged(now int64) stint.Verdict {
 	return v
 }
 
-// refuses reports whether the task would certainly be refused too, with no other traffic.
-func (e *exhaustion) refuses(t *task, now int64) bool {
-	dearer := t.Cost > e.cost && t.Cost <= t.Limit.Capacity() // above that it has no wait at all
-	return (t.Cost == e.cost || dearer) && now-e.sent < e.verdict.RetryAfter.Microseconds()
-}
-
 func (r *refusals) init(c *clock) {
 	r.clock, r.seed, r.sets = c, maphash.MakeSeed(), make([]refusalSet, refusalSets)
 }
 
 func (r *refusals) setOf(u *usage) *refusalSet {
-	return &r.sets[(maphash.Bytes(r.seed, u.subject[:])^maphash.String(r.seed, u.id))%refusalSets]
+	return &r.sets[u.hash(r.seed)%refusalSets]
 }
 
 // find returns what is known of a task's key, under the task's own plan.
@@ -83,48 +70,6 @@ func (r *refusals) find(t *task) *exhaustion {
 		}
 	}
 	return nil
-}
-
-// answer refuses a request that is part of a flood, and reports whether it did.
-// A key that this node has not seen run out is taken to have room, so the wait
-// is too short if another node has just emptied one.
-func (r *refusals) answer(tasks []task) bool {
-	if r.clock.injected != nil {
-		return false
-	}
-	var room [4]*exhaustion
-	known, flooded := room[:0], false
-	for i := range tasks {
-		var e *exhaustion
-		if tasks[i].Mode == stint.Enforce {
-			e = r.find(&tasks[i])
-		}
-		known, flooded = append(known, e), flooded || e != nil && e.strikes >= floodAfter
-	}
-	if !flooded {
-		return false
-	}
-
-	now, flood := r.clock.steady(), -1
-	for i, e := range known {
-		switch t := &tasks[i]; {
-		case e == nil:
-		case now-e.sent < refusalLife && e.refuses(t, now):
-			if t.Verdict = e.aged(now); e.strikes >= floodAfter {
-				flood = i
-			}
-		case e.aged(now).ResetAfter > 0:
-			return false // it may have the longer wait, which only Redis knows
-		default:
-			known[i] = nil
-		}
-	}
-	for i, e := range known {
-		if t := &tasks[i]; e == nil && flood >= 0 {
-			t.Verdict = stint.Verdict{Allowed: true, Remaining: max(t.Cost, 0), At: tasks[flood].Verdict.At}
-		}
-	}
-	return flood >= 0
 }
 
 // learn takes note of Redis's verdicts.
@@ -140,12 +85,14 @@ func (r *refusals) learn(tasks []task, dry bool, sent, received int64) {
 			if sharedCost(tasks, i) == 0 { // else the verdict is about a sum of costs
 				r.remember(t, sent, received)
 			}
-		case refused:
-			if t.Mode == stint.Enforce && r.find(t) != nil {
-				r.forget(&t.usage) // it has room again
-			}
-		case v.Remaining == 0 && t.spent():
+		case refused || !t.spent():
+		case v.Remaining == 0:
 			r.remember(t, sent, received)
+			r.setOf(&t.usage).changed.Store(r.clock.steady())
+		default: // it has room, unless that is older news than what is known
+			if e := r.find(t); e != nil && e.received <= sent {
+				r.setOf(&t.usage).drop(&t.usage, r.clock.steady())
+			}
 		}
 	}
 }
@@ -163,9 +110,7 @@ func (r *refusals) remember(t *task, sent, received int64) {
 	for i := range set.ways {
 		old, ends := set.ways[i].Load(), int64(0)
 		if old != nil && old.usage == e.usage {
-			if victim = i; sent-old.received < 2*refusalLife {
-				e.strikes = old.strikes
-			}
+			victim = i
 			break
 		}
 		if old != nil {
@@ -175,22 +120,25 @@ func (r *refusals) remember(t *task, sent, received int64) {
 			victim, soonest = i, ends
 		}
 	}
-	if !e.verdict.Allowed {
-		e.strikes = min(e.strikes+1, floodAfter)
-	}
 	set.ways[victim].Store(e)
 }
 
+// forget is for a refund or a reset. It bars the verdicts that are still on their way, too.
 func (r *refusals) forget(u *usage) {
 	set, now := r.setOf(u), r.clock.steady()
-	set.mu.Lock()
-	defer set.mu.Unlock()
 	if r.clock.injected == nil {
+		set.mu.Lock()
 		set.cleared = now + 1 // the whole of this tick
+		set.mu.Unlock()
 	}
+	set.drop(u, now)
+}
+
+func (set *refusalSet) drop(u *usage, now int64) {
+	set.changed.Store(now)
 	for i := range set.ways {
 		if e := set.ways[i].Load(); e != nil && e.usage == *u {
-			set.ways[i].Store(nil)
+			set.ways[i].CompareAndSwap(e, nil)
 		}
 	}
 }

@@ -96,6 +96,7 @@ type Store struct {
 	health  health
 
 	refusals refusals
+	floods   floods
 	leases   leases
 	slots    slots
 	alone    fallback
@@ -130,6 +131,7 @@ func New(client redis.UniversalClient, config Config) *Store {
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.clock.init(config.Clock)
 	s.refusals.init(&s.clock)
+	s.floods.init(&s.refusals)
 	s.alone.init(s)
 	s.leases.store, s.leases.byKey = s, map[usage]*lease{}
 	s.slots.store, s.slots.held = s, map[holding]held{}

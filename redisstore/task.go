@@ -3,6 +3,7 @@ package redisstore
 import (
 	"crypto/sha256"
 	"encoding/base64"
+	"hash/maphash"
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/algorithm"
@@ -23,6 +24,10 @@ func (s *subject) appendTag(dst []byte) []byte { return base64.RawURLEncoding.Ap
 type usage struct {
 	id      string
 	subject subject
+}
+
+func (u *usage) hash(seed maphash.Seed) uint64 {
+	return maphash.Bytes(seed, u.subject[:]) ^ maphash.String(seed, u.id)
 }
 
 // appendKey writes the usage's Redis key, such as

@@ -1,0 +1,126 @@
+package redisstore
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/internal/algorithm"
+)
+
+const (
+	// refusalLife is the longest that a refusal is repeated without asking
+	// Redis, in ticks, and so how late a change on another node may be seen.
+	refusalLife = 1_000_000
+	// floodAfter is how many refusals in a row Redis gives before this node
+	// repeats them. A caller that heeds a refusal always gets Redis's own figures.
+	floodAfter = 3
+
+	// These bound the memory for floods: how many requests, of how many ops.
+	maxFloods   = 16384
+	maxFloodOps = 16
+)
+
+// floods repeats Redis's answer to a request that keeps being refused. It goes
+// by the whole request, because another cost, or another key beside the one that
+// ran out, may have a longer wait.
+type floods struct {
+	refusals *refusals
+	byHash   []atomic.Pointer[flood]
+}
+
+// A flood is a request with the refusal that it last got.
+type flood struct {
+	answers []answer
+	cause   int // the answer with the longest wait
+	strikes int
+
+	sent, received, ends int64 // on the steady clock
+}
+
+// An answer is an op and its verdict, without the caller's text.
+type answer struct {
+	usage   usage
+	limit   stint.Limit
+	cost    int64
+	mode    stint.Mode
+	verdict stint.Verdict
+}
+
+func (f *flood) is(tasks []task) bool {
+	return f != nil && slices.EqualFunc(f.answers, tasks, func(a answer, t task) bool {
+		return a.usage == t.usage && a.cost == t.Cost && a.mode == t.Mode && sameLimit(a.limit, t.Limit)
+	})
+}
+
+func (fs *floods) init(r *refusals) {
+	fs.refusals, fs.byHash = r, make([]atomic.Pointer[flood], maxFloods)
+}
+
+func (fs *floods) placeOf(tasks []task) *atomic.Pointer[flood] {
+	var hash uint64
+	for i := range tasks {
+		hash = 31*hash + tasks[i].usage.hash(fs.refusals.seed) + uint64(tasks[i].Cost)
+	}
+	return &fs.byHash[hash%maxFloods]
+}
+
+// answer refuses a request that is part of a flood, and reports whether it did.
+func (fs *floods) answer(tasks []task) bool {
+	r, f := fs.refusals, fs.placeOf(tasks).Load()
+	if !f.is(tasks) || f.strikes < floodAfter {
+		return false
+	}
+	now := r.clock.steady()
+	if now >= f.ends {
+		return false
+	}
+	for i := range tasks {
+		t := &tasks[i]
+		if r.setOf(&t.usage).changed.Load() >= f.sent && (i == f.cause || r.find(t) != nil) {
+			return false // this node has changed the wait since, or emptied another key
+		}
+		t.Verdict = aged(f.answers[i].verdict, now-f.received)
+		t.Verdict.Allowed = t.Verdict.RetryAfter == 0
+	}
+	return true
+}
+
+// learn takes note of a request that has been refused.
+func (fs *floods) learn(tasks []task) {
+	r, cause := fs.refusals, -1
+	if r.clock.injected != nil || len(tasks) > maxFloodOps {
+		return
+	}
+	for i := range tasks {
+		t := &tasks[i]
+		if t.Verdict.Fallback {
+			return
+		}
+		if t.Mode == stint.Enforce && t.kind != algorithm.Concurrency && (cause < 0 || t.Verdict.RetryAfter > tasks[cause].Verdict.RetryAfter) {
+			cause = i
+		}
+	}
+	if cause < 0 || tasks[cause].Verdict.Allowed {
+		return
+	}
+	e := r.find(&tasks[cause])
+	if e == nil || e.verdict != tasks[cause].Verdict {
+		return // it has been overtaken
+	}
+
+	f := &flood{answers: make([]answer, len(tasks)), cause: cause, strikes: 1, sent: e.sent, received: e.received}
+	f.ends = f.sent + min(e.verdict.RetryAfter.Microseconds(), refusalLife)
+	for i, t := range tasks {
+		f.answers[i] = answer{t.usage, t.Limit, t.Cost, t.Mode, t.Verdict}
+	}
+	place := fs.placeOf(tasks)
+	switch old := place.Load(); {
+	case old == nil || f.sent-old.received >= 2*refusalLife:
+	case old.is(tasks):
+		f.strikes = min(old.strikes+1, floodAfter)
+	case old.strikes == floodAfter && f.sent < old.ends:
+		return // a flood keeps its place
+	}
+	place.Store(f)
+}
