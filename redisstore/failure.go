@@ -61,6 +61,8 @@ func remedy(err error) string {
 		return "check the client certificate, cert_file and key_file"
 	case says(err, "can't parse", "invalid reply"):
 		return "the server does not speak Redis's protocol; check the host and port"
+	case says(err, "sentinels") && says(err, "WRONGPASS", "NOAUTH"):
+		return "check sentinel_username and sentinel_password"
 	case says(err, "WRONGPASS", "NOAUTH", "without any password configured"):
 		return "check the user and password"
 	case says(err, "sentinels") && says(err, "redis: nil"):

@@ -1,15 +1,20 @@
 package redisstore
 
 import (
+	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
+	"net"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stint/stint/internal/redistest"
 	"github.com/stint/stint/internal/testkit"
@@ -60,23 +65,71 @@ func TestBadURLsNameTheCauseAndNotThePassword(t *testing.T) {
 	}
 }
 
-func TestTLSWithAnACLUser(t *testing.T) {
-	t.Parallel()
-	web := httptest.NewTLSServer(nil) // for its certificate, which names 127.0.0.1
-	defer web.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(web.TLS.Certificates[0].PrivateKey)
+// startTLS returns a server, its TLS port, and a file with a key and a certificate
+// that is its own authority, and serves either end.
+func startTLS(t *testing.T, settings ...string) (server *redistest.Server, port, file string) {
+	public, private, err := ed25519.GenerateKey(nil)
 	check(t, err)
-	file := filepath.Join(t.TempDir(), "redis.pem")
-	blocks := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: web.Certificate().Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "test"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
+	}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	check(t, err)
+	key, err := x509.MarshalPKCS8PrivateKey(private)
+	check(t, err)
+	file, port = filepath.Join(t.TempDir(), "redis.pem"), strconv.Itoa(testkit.FreePort(t))
+	blocks := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
 	check(t, os.WriteFile(file, blocks, 0o600))
-	port := strconv.Itoa(testkit.FreePort(t))
-	server := redistest.Start(t, "tls-port "+port, "tls-cert-file "+file, "tls-key-file "+file, "tls-auth-clients no", "user app on >pw ~* +@all")
+	server = redistest.Start(t, append(settings, "tls-port "+port, "tls-cert-file "+file, "tls-key-file "+file, "tls-ca-cert-file "+file)...)
 	testkit.Eventually(t, "the TLS port", func() bool { return testkit.Listening("127.0.0.1:" + port) })
+	return server, port, file
+}
 
-	n := openNode(t, "rediss://app:pw@127.0.0.1:"+port+"/2?ca_file="+file, Config{})
+// shares checks that a URL leads to a Redis that decides.
+func shares(t *testing.T, url string) {
+	t.Helper()
+	n := openNode(t, url, Config{})
 	check(t, n.store.Check(t.Context()))
 	equal(t, "admitted", n.admits(3, yearly("l", 2).For("k")), 2)
 	equal(t, "fallbacks", n.store.Stats().Fallbacks, 0)
+}
+
+// failsCheck checks that a URL is a mistake, and that the error has the way out.
+func failsCheck(t *testing.T, url, want string) {
+	t.Helper()
+	store := openNode(t, url, Config{}).store
+	if err := store.Check(t.Context()); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("%s: got %v, want %q (the last failure was %v)", url, err, want, store.Stats().LastError)
+	}
+}
+
+func TestClientCertificates(t *testing.T) {
+	t.Parallel()
+	_, port, file := startTLS(t, "tls-auth-clients yes")
+	url := "rediss://127.0.0.1:" + port + "?ca_file=" + file
+	shares(t, url+"&cert_file="+file+"&key_file="+file)
+	failsCheck(t, url, "cert_file")
+}
+
+func TestSentinelPasswords(t *testing.T) {
+	t.Parallel()
+	primary := redistest.Start(t, "user app on >pw ~* +@all")
+	sentinel := redistest.StartSentinel(t, primary, "user watcher on >secret +@all allchannels")
+	sentinel.Do("ACL", "SETUSER", "default", "off")
+	url := "@" + sentinel.Addr + "/" + redistest.PrimaryName
+	const watcher = "?sentinel_username=watcher&sentinel_password="
+	shares(t, "redis+sentinel://app:pw"+url+watcher+"secret")
+	failsCheck(t, "redis+sentinel://app:pw"+url+watcher+"hunter2", "sentinel_password")
+	failsCheck(t, "redis+sentinel://app:pw"+url, "sentinel_password")
+	failsCheck(t, "redis+sentinel://app:hunter2"+url+watcher+"secret", "check the user and password")
+}
+
+func TestTLSWithAnACLUser(t *testing.T) {
+	t.Parallel()
+	server, port, file := startTLS(t, "tls-auth-clients no", "user app on >pw ~* +@all")
+
+	shares(t, "rediss://app:pw@127.0.0.1:"+port+"/2?ca_file="+file)
 
 	plainWeb := httptest.NewServer(nil)
 	defer plainWeb.Close()
@@ -86,10 +139,7 @@ func TestTLSWithAnACLUser(t *testing.T) {
 		"redis://" + plainWeb.Listener.Addr().String():           "does not speak Redis",
 		"redis+cluster://" + server.Addr:                         "not part of a Cluster",
 	} {
-		store := openNode(t, url, Config{}).store
-		if err := store.Check(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q (the last failure was %v)", url, err, want, store.Stats().LastError)
-		}
+		failsCheck(t, url, want)
 	}
 
 	// A server that hangs up may as well be a proxy with nothing behind it.

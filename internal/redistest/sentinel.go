@@ -28,11 +28,7 @@ func StartReplicated(t testkit.T) *Replicated {
 		return r.Replica.Info("replication", "master_link_status") == "up"
 	})
 	for range 3 {
-		r.Sentinels = append(r.Sentinels, start(t, []string{testkit.Program(t, "redis-server"), "--sentinel"}, []string{
-			fmt.Sprintf("sentinel monitor %s 127.0.0.1 %d 2", PrimaryName, r.Primary.Port),
-			"sentinel down-after-milliseconds " + PrimaryName + " 1500",
-			"sentinel failover-timeout " + PrimaryName + " 3000",
-		}))
+		r.Sentinels = append(r.Sentinels, StartSentinel(t, r.Primary))
 	}
 	for _, sentinel := range r.Sentinels {
 		client := redis.NewSentinelClient(&redis.Options{Addr: sentinel.Addr})
@@ -43,6 +39,16 @@ func StartReplicated(t testkit.T) *Replicated {
 		_ = client.Close()
 	}
 	return r
+}
+
+// StartSentinel runs a Sentinel that watches a primary. Each setting is a line of sentinel.conf.
+func StartSentinel(t testkit.T, primary *Server, settings ...string) *Server {
+	t.Helper()
+	return start(t, []string{testkit.Program(t, "redis-server"), "--sentinel"}, append([]string{
+		fmt.Sprintf("sentinel monitor %s 127.0.0.1 %d 2", PrimaryName, primary.Port),
+		"sentinel down-after-milliseconds " + PrimaryName + " 1500",
+		"sentinel failover-timeout " + PrimaryName + " 3000",
+	}, settings...))
 }
 
 // URL is the Sentinels as "stint serve --store" takes them.
