@@ -8,7 +8,7 @@ TOOLS := $(if $(filter Darwin,$(shell uname)),$(HOME)/Library/Caches,$(or $(XDG_
 test: lint
 	for module in $(MODULES); do STINT_TEST_ALL=1 go -C $$module test -race ./... || exit; done
 	@echo "Without the race detector, for the tests that count allocations and bytes:"
-	go test -run 'Alloc|Memory|Bytes' ./...
+	go test -run 'Allocate|Memory|Flood' . ./policy
 
 lint: tools
 	for module in $(MODULES); do \

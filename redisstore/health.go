@@ -23,8 +23,8 @@ type Stats struct {
 	LastError error
 	// Nodes is the size of the fleet, as last seen.
 	Nodes int
-	// Calls counts the round trips made for decisions, CallTime is what they
-	// took in all, and Failures is how many failed.
+	// Calls counts the round trips made for decisions, and CallTime is what they
+	// took in all. Failures counts those that failed, and failed probes too.
 	Calls, Failures uint64
 	CallTime        time.Duration
 	// Fallbacks counts the decisions that this node made alone.
@@ -167,6 +167,7 @@ func (l *lane) watch() {
 		if !wasUp || !l.answered.Swap(false) || !s.health.proven.Load() {
 			if err := l.probeFreshly(wasUp); err != nil {
 				if s.ctx.Err() == nil {
+					s.health.failures.Add(1)
 					l.trip(err)
 				}
 				return
