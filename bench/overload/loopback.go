@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -42,23 +43,30 @@ func gateway(t *compare.T) {
 	confirm("The gateway before 32 workers", "http://"+addr, upstream.URL, workers/mean.Seconds())
 }
 
-// cpuBound runs this program again as a service with one core.
-func cpuBound(t *compare.T) {
+// cpuBound runs this program again as a service that is short of CPU: in the
+// cgroup if one is given, and else with one core and with a stand-in for a quota.
+func cpuBound(t *compare.T, cgroup string) {
 	self, err := os.Executable()
 	compare.Must(err)
-	run := func(title string, throttled bool) {
+	run := func(title string, env []string, confine func(*os.Process) (release func())) {
 		addr := testkit.FreeAddr(t)
 		cmd := exec.Command(self, "-serve-cpu", addr)
-		cmd.Env = append(os.Environ(), "GOMAXPROCS=1")
+		cmd.Env = append(os.Environ(), env...)
 		defer testkit.Start(t, cmd, addr).Kill()
-		if throttled {
-			defer throttle(cmd.Process)()
-		}
+		defer confine(cmd.Process)()
 		bare := "http://" + addr + "/bare"
 		confirm(title, "http://"+addr+"/guarded", bare, saturate(bare))
 	}
-	run("The middleware in a CPU-bound service", false)
-	run("The same, paused for 50 ms in every 100 as by a CPU quota", true)
+	if cgroup != "" {
+		run("The middleware under a cgroup's CPU quota", nil, func(process *os.Process) func() {
+			compare.Must(os.WriteFile(filepath.Join(cgroup, "cgroup.procs"), []byte(strconv.Itoa(process.Pid)), 0o600))
+			return func() {}
+		})
+		return
+	}
+	oneCore := []string{"GOMAXPROCS=1"}
+	run("The middleware in a CPU-bound service", oneCore, func(*os.Process) func() { return func() {} })
+	run("The same, paused for 50 ms in every 100 as by a CPU quota", oneCore, throttle)
 }
 
 // serveCPU hashes for some milliseconds on each request.
@@ -96,7 +104,7 @@ func saturate(url string) float64 {
 }
 
 // throttle stops and starts a process, as the kernel does to a container that
-// has used its quota. A real quota would need the right to make a cgroup.
+// has used its quota. A real quota needs the right to make a cgroup.
 func throttle(process *os.Process) (stop func()) {
 	done := make(chan struct{})
 	var pauser sync.WaitGroup

@@ -1,7 +1,7 @@
 // Overload sets the shedder beside its peers: for speed, over loopback, and in a
 // simulation of every scenario. It draws the plots of docs/overload.md.
 //
-//	go -C bench run ./overload [-plots DIR] [-only TEXT] [speed] [gateway] [cpu] [plots] [matrix]
+//	go -C bench run ./overload [-plots DIR] [-only TEXT] [-cgroup DIR] [speed] [gateway] [cpu] [plots] [matrix]
 package main
 
 import (
@@ -18,6 +18,7 @@ import (
 var (
 	plots = flag.String("plots", "", "the folder to draw in (default: the repository's docs)")
 	only  = flag.String("only", "", "keep the matrix to the scenarios that have this text in their name")
+	group = flag.String("cgroup", "", "the folder of a cgroup with a CPU quota, for the CPU-bound service to join")
 	serve = flag.String("serve-cpu", "", "be the CPU-bound service, on this address")
 )
 
@@ -58,7 +59,7 @@ func run(t *compare.T, test *testing.T) {
 		case "gateway":
 			gateway(t)
 		case "cpu":
-			cpuBound(t)
+			cpuBound(t, *group)
 		case "plots":
 			timelines(test, *plots)
 		case "matrix":
