@@ -32,6 +32,7 @@ type Config struct {
 	Window time.Duration
 	// SlowAfter makes a call a failure if its response takes this long to
 	// start. By default no call is slow, as only the owner knows what is usual.
+	// The time runs from admission, so in a chain put gates that wait first.
 	SlowAfter time.Duration
 	// Cooldown is how long the breaker stays open. The default is 5 s.
 	Cooldown time.Duration
@@ -124,7 +125,7 @@ type Stats struct {
 	Refused uint64
 }
 
-// Stats returns the present figures.
+// Stats returns the present figures, and takes no lock.
 func (g *Gate) Stats() Stats {
 	return Stats{State: g.circuit.State(), Opened: g.circuit.Opened(), Refused: g.refused.Load()}
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -194,14 +195,13 @@ func (t breakerTerms) config() breaker.Config {
 // openGuard makes the breaker and the shedder, or takes over those of the
 // previous document if their settings are the same.
 func (d *document) openGuard(previous *document) {
-	var gates []stint.Gate
 	if b, old := d.breaker, previous.breaker; b != nil {
 		if old != nil && old.terms == b.terms {
 			b.gate = old.gate
 		} else {
 			b.gate = breaker.New(b.terms.config())
 		}
-		gates = append(gates, b.gate)
+		d.guard = b.gate
 	}
 	if o, old := d.overload, previous.overload; o != nil {
 		if old != nil && old.terms == o.terms {
@@ -209,11 +209,24 @@ func (d *document) openGuard(previous *document) {
 		} else {
 			o.gate = shed.New(o.terms.config())
 		}
-		gates = append(gates, o.gate)
+		d.guard = o.gate
 	}
-	if len(gates) > 0 {
-		d.guard = stint.Chain(gates...)
+	if d.breaker != nil && d.overload != nil {
+		d.guard = bothGuards(d.overload.gate, d.breaker.gate)
 	}
+}
+
+// bothGuards asks a closed breaker last, so that a wait in the shedder's queue is
+// not taken for a slow upstream, and the queue does not drain into one that has
+// failed meanwhile. Any other it asks first, so that its refusals do not wait.
+func bothGuards(shedder *shed.Gate, b *breaker.Gate) stint.Gate {
+	closed, tripped := stint.Chain(shedder, b), stint.Chain(b, shedder)
+	return stint.GateFunc(func(ctx context.Context, r *stint.Request) (stint.Ticket, error) {
+		if b.Stats().State == breaker.Closed {
+			return closed.Admit(ctx, r)
+		}
+		return tripped.Admit(ctx, r)
+	})
 }
 
 // Shedder returns the gate that overload made, or nil. A reload may replace it.

@@ -68,6 +68,7 @@ func (c Call) state() State { return State(c & (1<<stateBits - 1)) }
 type Breaker struct {
 	config Config
 	spell  atomic.Uint64 // the current Call; written under mu
+	opened atomic.Uint64
 
 	mu      sync.Mutex
 	streak  int
@@ -75,7 +76,6 @@ type Breaker struct {
 	probeAt time.Time // when the next round of probes may start
 	probing int       // probes of this round that are under way
 	passed  int       // probes that succeeded
-	opened  uint64
 }
 
 // New returns a closed breaker.
@@ -143,11 +143,7 @@ func (b *Breaker) Trip() {
 func (b *Breaker) State() State { return b.current().state() }
 
 // Opened counts the times that the breaker left the closed state.
-func (b *Breaker) Opened() uint64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.opened
-}
+func (b *Breaker) Opened() uint64 { return b.opened.Load() }
 
 // RetryAfter is the longest that the breaker can now go without allowing a call.
 func (b *Breaker) RetryAfter() time.Duration {
@@ -189,7 +185,7 @@ func (b *Breaker) endProbe(now time.Time, result Result) {
 
 func (b *Breaker) open(now time.Time) {
 	if b.current().state() == Closed {
-		b.opened++
+		b.opened.Add(1)
 	}
 	b.probeAt = now.Add(b.config.Cooldown)
 	b.enter(Open)
