@@ -163,7 +163,7 @@ func (g *Gate) fill(now time.Duration, decided *answers) {
 // limitFor lets critical requests past a limit that is only an estimate, so
 // that they do not pay for its trials.
 func (g *Gate) limitFor(l lane) int {
-	if _, known := g.estimator.(fixed); known || !l.critical() {
+	if g.fixed || !l.critical() {
 		return g.limit
 	}
 	return g.limit + g.limit/2 + 1

@@ -33,6 +33,7 @@ type Sample struct {
 
 // Fixed is an estimator whose limit never moves, for a capacity that is known,
 // such as the size of a pool. The queue, priorities and fairness still apply.
+// A request holds its place however long it lasts, unless its response is a stream.
 func Fixed(limit int) Estimator { return fixed(limit) }
 
 type fixed int

@@ -295,3 +295,12 @@ func TestEnteringAndLeavingAllocatesNothing(t *testing.T) {
 		t.Errorf("%v allocations", allocations)
 	}
 }
+
+func TestCallersBehindNAT64AreNotOneSubnet(t *testing.T) {
+	l := newLine(t, shed.Config{})
+	for range 3 {
+		l.offer(t.Context(), "heavy", stint.Request{Client: netip.MustParseAddr("64:ff9b::192.0.2.1")})
+	}
+	l.offer(t.Context(), "light", stint.Request{Client: netip.MustParseAddr("64:ff9b::192.0.2.2")})
+	l.expect("heavy light heavy heavy", "")
+}

@@ -93,5 +93,8 @@ func (p *pressure) longestStay() time.Duration {
 
 // noteOverstayer is told when a request ends that went past longestStay. It counts
 // for little. But if over a fifth of requests do so, they raise the mean until
-// they count in full, for that is the service's true pace.
-func (p *pressure) noteOverstayer() { p.noteLatency(p.longestStay() / 10) }
+// they count in full, for that is the service's true pace. None counts for more
+// than it lasted, or a run of them would raise the mean without end.
+func (p *pressure) noteOverstayer(lasted time.Duration) {
+	p.noteLatency(min(p.longestStay()/10, lasted))
+}

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/stint/stint"
+	"github.com/stint/stint/internal/clientaddr"
 	"github.com/stint/stint/internal/topk"
 )
 
@@ -79,8 +80,9 @@ func (c *callers) hash(r *stint.Request) uint64 {
 	if user := r.Identity.User; user != "" {
 		return maphash.String(c.seed, user)
 	}
-	address := r.Client.As16()
-	if !r.Client.Unmap().Is4() {
+	client := clientaddr.Native(r.Client)
+	address := client.As16()
+	if !client.Is4() {
 		clear(address[8:]) // one subscriber has a whole /64
 	}
 	return maphash.Comparable(c.seed, address)

@@ -34,7 +34,7 @@ func (s *slot) End(outcome stint.Outcome) {
 	timedOut := outcome.Status == 504 || outcome.Status == 0 && s.ctx.Err() != nil
 	now := g.now()
 	g.mu.Lock()
-	g.releaseOverstayers(now) // s may be one, and must then not be a sample
+	g.releaseOverstayers(now)
 	switch s.state {
 	case running:
 		if !outcome.Withdrawn && (timedOut || !outcome.Unreached) {
@@ -42,7 +42,7 @@ func (s *slot) End(outcome stint.Outcome) {
 		}
 		g.running.remove(s)
 	case overstaying:
-		g.pressure.noteOverstayer()
+		g.pressure.noteOverstayer(now - s.since)
 		g.streams--
 	default:
 		g.streams--
@@ -59,6 +59,10 @@ func (g *Gate) observe(s *slot, now time.Duration, wasted bool) {
 		return
 	}
 	latency := max(now-s.since, 1)
+	if latency > g.pressure.longestStay() {
+		g.pressure.noteOverstayer(latency)
+		return
+	}
 	g.pressure.noteLatency(latency)
 	g.estimator.Observe(Sample{
 		At: now, Gap: g.sampler.gap(now), Latency: latency, Wasted: wasted,
@@ -68,8 +72,12 @@ func (g *Gate) observe(s *slot, now time.Duration, wasted bool) {
 }
 
 // releaseOverstayers treats as streams the requests that go on far longer than
-// the rest and never said so, such as long polls and downloads.
+// the rest and never said so, such as long polls and downloads. A fixed limit keeps
+// them: they may as well be stalled calls that fill the pool that it stands for.
 func (g *Gate) releaseOverstayers(now time.Duration) {
+	if g.fixed {
+		return
+	}
 	for s := g.running.oldest; s != nil && now-s.since > g.pressure.longestStay(); s = g.running.oldest {
 		g.setAside(s, overstaying)
 	}

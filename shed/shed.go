@@ -50,6 +50,7 @@ func (c Config) Validate() error {
 type Gate struct {
 	err      error
 	maxQueue int
+	fixed    bool                 // the limit is known, and not an estimate
 	now      func() time.Duration // since the gate was made
 	cpu      *cpuWatch            // nil on an injected clock
 	// slots is the gate's own, as a channel made in one synctest bubble is of no use in another.
@@ -82,6 +83,7 @@ func New(config Config) *Gate {
 		g.estimator = Adaptive()
 	}
 	g.limit = g.estimator.Limit()
+	_, g.fixed = g.estimator.(fixed)
 	if clock := config.Clock; clock != nil {
 		start := clock()
 		g.now = func() time.Duration { return clock().Sub(start) }

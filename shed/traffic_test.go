@@ -135,3 +135,48 @@ func TestCallersWhoOftenCancelAreNoOverload(t *testing.T) {
 		}
 	})
 }
+
+// A pool's size does not grow because its dependency has stalled.
+func TestSlowRequestsDoNotPassAFixedLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := shed.New(shed.Config{Estimator: shed.Fixed(10)})
+		send(t, gate, 100, 7*ms, 20*ms)
+		send(t, gate, 200, 100*ms, time.Minute)
+		if stats := gate.Stats(); stats.Admitted != 100+10 || stats.InFlight != 0 || stats.Streams != 0 || stats.Latency > 100*ms {
+			t.Errorf("%+v", stats)
+		}
+	})
+}
+
+func TestAStreamThatStartsLateIsNoSample(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := shed.New(shed.Config{})
+		send(t, gate, 100, 7*ms, 20*ms)
+		ticket := mustAdmit(t, gate)
+		time.Sleep(time.Hour)
+		ticket.Watcher().Respond(stint.Response{Status: 200, Stream: true})
+		ticket.End(ok)
+		if stats := gate.Stats(); stats.Latency > 30*ms || stats.InFlight != 0 || stats.Streams != 0 {
+			t.Errorf("%+v", stats)
+		}
+	})
+}
+
+// Each overstayer counts for a multiple of the mean, so a run of them must not feed on itself.
+func TestLongPollsThatEndTogetherCountForNoMoreThanTheyLasted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := shed.New(shed.Config{})
+		send(t, gate, 500, 7*ms, 20*ms)
+		var polls []*stint.Ticket
+		for range 300 {
+			polls = append(polls, mustAdmit(t, gate))
+			time.Sleep(100 * ms)
+		}
+		for _, poll := range polls {
+			poll.End(ok)
+		}
+		if stats := gate.Stats(); stats.Latency <= 0 || stats.Latency > 30*time.Second {
+			t.Errorf("no request took over 30s: %+v", stats)
+		}
+	})
+}
