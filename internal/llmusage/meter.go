@@ -16,6 +16,9 @@ type Meter struct {
 	reply    reply
 	scanner  scanner
 	inflater *inflater
+	// opaque says that the body is neither JSON nor an event stream. It may be
+	// the model's own words, so nothing in it is believed.
+	opaque bool
 	// unreadable says that some of the body could not be decoded.
 	unreadable bool
 	// cut says that a document, as opposed to an event stream, ended early.
@@ -34,7 +37,9 @@ func NewMeter(estimate Estimate) *Meter {
 func (m *Meter) Respond(response stint.Response) {
 	header := http.Header(response.Header)
 	m.status = response.Status
-	m.scanner.events = strings.HasPrefix(strings.ToLower(header.Get("Content-Type")), "text/event-stream")
+	mediaType, _, _ := strings.Cut(strings.ToLower(header.Get("Content-Type")), ";")
+	m.scanner.events = strings.TrimSpace(mediaType) == "text/event-stream"
+	m.opaque = !m.scanner.events && !strings.Contains(mediaType, "json") // also x-ndjson, jsonl and +json
 	switch coding := strings.ToLower(strings.Join(header["Content-Encoding"], ",")); coding {
 	case "", "identity":
 	case "gzip", "x-gzip":
@@ -97,7 +102,9 @@ func (m *Meter) cost(reserved int64) int64 {
 
 func (m *Meter) scan(data []byte) {
 	m.bodyBytes += int64(len(data))
-	_, _ = m.scanner.Write(data)
+	if !m.opaque {
+		_, _ = m.scanner.Write(data)
+	}
 }
 
 func (m *Meter) finish() {
