@@ -120,8 +120,9 @@ func (s *server) serve(ctx context.Context, method string, stream bool, handle f
 	}
 	c.outer = callOf(ctx)
 	err := handle(context.WithValue(ctx, callKey{}, c))
-	if outcome = httpStatus(err); errors.Is(ctx.Err(), context.Canceled) {
-		outcome = 0 // what a handler returns then is about the hanging up, and must not earn a refund
+	if outcome = httpStatus(err); ctx.Err() != nil {
+		// The caller hung up, or set a deadline to the same effect. That must not earn a refund or trip a breaker.
+		outcome = 0
 	}
 	return err
 }

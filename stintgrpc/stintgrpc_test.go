@@ -189,6 +189,22 @@ rules:
 	expect(t, client, codes.ResourceExhausted, "x-kind", "login", "x-forwarded-for", "203.0.113.1")
 }
 
+func TestACallersDeadlineEarnsNoRefund(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		intercept := stintgrpc.UnaryServerInterceptor(policytest.Load(t, `rules: [{name: r, by: global, rate: 100/h, cost: {reserve: 100}}]`), stintgrpc.Config{})
+		for _, want := range []codes.Code{codes.DeadlineExceeded, codes.ResourceExhausted} {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			_, err := intercept(ctx, nil, &grpc.UnaryServerInfo{}, func(ctx context.Context, _ any) (any, error) {
+				<-ctx.Done()
+				return nil, status.FromContextError(ctx.Err()).Err()
+			})
+			if cancel(); status.Code(err) != want {
+				t.Errorf("got %v, want %v", err, want)
+			}
+		}
+	})
+}
+
 func TestAPanicFreesTheSlot(t *testing.T) {
 	intercept := stintgrpc.UnaryServerInterceptor(limiter(t).Allowing(stint.Concurrency("slots", 1).For("k")), stintgrpc.Config{})
 	for range 2 {
