@@ -34,6 +34,8 @@ type Call struct {
 	Mode stint.Mode
 	// Rate, if set, replaces the rate of each rate rule.
 	Rate *stint.Rate
+	// MaxWait, if set, shortens the max_wait of each rule that waits.
+	MaxWait time.Duration
 
 	// Result is set by Decide to this call's own answer, which holds nothing.
 	// It may be allowed though another call refused the whole.

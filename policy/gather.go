@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -169,7 +170,7 @@ func (a *admission) claim(c *Call, r *rule, key, plan string) {
 	case !over.refuses():
 		op.Mode = stint.Observe
 	case over == overWait:
-		op.MaxWait, a.waits = r.maxWait, true
+		op.MaxWait, a.waits = min(r.maxWait, cmp.Or(c.MaxWait, r.maxWait)), true
 	}
 	a.watches = a.watches || r.watches()
 	mayBan := r.ban != nil && key != ambiguousKey && (c.Request == nil || !r.countsAddress(key) || !a.view.probablyProxy())

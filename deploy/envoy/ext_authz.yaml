@@ -30,8 +30,9 @@ static_resources:
                       allowed_headers:
                         patterns: [{exact: x-forwarded-for}, {exact: x-api-key}, {exact: cookie}, {exact: origin}, {exact: access-control-request-method}]
                       http_service:
+                        # Half of the timeout bounds "over: wait".
                         server_uri: {uri: "http://stint", cluster: stint, timeout: 0.25s}
-                        path_prefix: /check/envoy
+                        path_prefix: /check
                         authorization_response:
                           allowed_upstream_headers:
                             patterns: [{exact: stint-degraded}]

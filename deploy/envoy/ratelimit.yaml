@@ -34,7 +34,7 @@ static_resources:
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
                       domain: app
-                      # Envoy admits the request after this long. It also bounds "over: wait".
+                      # Envoy admits the request after this long. Half of it bounds "over: wait".
                       timeout: 0.25s
                       rate_limit_service:
                         transport_api_version: V3

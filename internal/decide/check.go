@@ -7,11 +7,13 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/answer"
 	"github.com/stint/stint/internal/clientaddr"
 	"github.com/stint/stint/internal/httpgate"
+	"github.com/stint/stint/policy"
 )
 
 // A proxy is a way of asking about a request.
@@ -23,21 +25,30 @@ const (
 	forwardAuth proxy = iota
 	// nginx asks in the same way, but takes only 403 for a refusal.
 	nginx
-	// envoy repeats the request's method, host and path, after envoyPrefix.
+	// envoy repeats the request's method, host and path, after /check.
 	envoy
 )
 
-// envoyPrefix is not just /check, or a client's request for /nginx would choose its own dialect.
-const envoyPrefix = "/check/envoy"
+const (
+	checkPath    = "/check"
+	headerURI    = "X-Forwarded-Uri"
+	envoyTimeout = "X-Envoy-Expected-Rq-Timeout-Ms"
 
-func proxyAt(path string) (p proxy, ok bool) {
-	switch path {
-	case "/check":
+	// maxWait ends a wait before the proxy's patience does: nginx would then
+	// admit the request, and Traefik answer 500 after 30 s.
+	maxWait = 25 * time.Second
+)
+
+// proxyAt tells who is asking. No client can change that: nginx always sends a
+// URI, and only with none can /check/nginx be Envoy's question about /nginx.
+func proxyAt(path string, header http.Header) (p proxy, ok bool) {
+	switch {
+	case path == checkPath:
 		return forwardAuth, true
-	case "/check/nginx":
+	case path == checkPath+"/nginx" && (header[headerURI] != nil || header[envoyTimeout] == nil):
 		return nginx, true
 	}
-	return envoy, strings.HasPrefix(path, envoyPrefix+"/")
+	return envoy, strings.HasPrefix(path, checkPath+"/")
 }
 
 // check answers a proxy. It admits with 200 and no body: Envoy takes 204 as a
@@ -52,7 +63,7 @@ func (h *Handler) check(w http.ResponseWriter, r *http.Request, p proxy) {
 		answer.Error(w, http.StatusBadRequest, "BAD_REQUEST", err.Error())
 		return
 	}
-	t, err := h.config.Policy.Admit(r.Context(), &q.Request)
+	t, err := h.config.Policy.Decide(r.Context(), q.calls[:])
 	defer t.End(stint.Outcome{})
 	if !q.Proxied {
 		h.reporter.Hint.Check(h.config.Log, q.Peer, q.hops, "--trusted-proxies, or your policy's trusted_proxies")
@@ -86,6 +97,7 @@ func asTooManyRequests(t *stint.Ticket) {
 // trusted ones, and gives no standing to the client's headers that it passes on.
 type forwarded struct {
 	stint.Request
+	calls  [1]policy.Call
 	header http.Header
 	hops   []string // X-Forwarded-For without the proxy's own entry
 }
@@ -100,18 +112,24 @@ func (q *forwarded) release() {
 // read never looks at the question's own query, where Caddy leaves the client's.
 func (q *forwarded) read(r *http.Request, p proxy, trusted clientaddr.Ranges) error {
 	q.header, q.Fields = r.Header, q
+	q.calls[0].Request, q.calls[0].MaxWait = &q.Request, maxWait
 	if p == envoy {
 		q.Method, q.Host, q.Query = r.Method, r.Host, r.URL.RawQuery
-		q.Path = strings.TrimPrefix(httpgate.Path(r), envoyPrefix)
+		q.Path = strings.TrimPrefix(httpgate.Path(r), checkPath)
+		if ms, _ := strconv.ParseInt(q.last(envoyTimeout), 10, 32); ms > 0 { // junk is 0
+			q.calls[0].MaxWait = min(maxWait, time.Duration(ms)*time.Millisecond/2)
+		}
 	} else {
 		q.Method, q.Host = q.last("X-Forwarded-Method"), q.last("X-Forwarded-Host")
-		q.Path, q.Query, _ = strings.Cut(q.last("X-Forwarded-Uri"), "?")
+		q.Path, q.Query, _ = strings.Cut(q.last(headerURI), "?")
 	}
 	if q.Host == "" {
 		q.Host = r.Host
 	}
 	peer := q.takePeer()
 	switch {
+	case p == envoy && q.header[headerURI] != nil: // or a mistyped address would hide every path from the rules
+		return errors.New("a proxy that sends X-Forwarded-Uri must ask at exactly /check, or nginx at /check/nginx")
 	case peer == "":
 		return errors.New("the proxy must send X-Forwarded-For, ending in the address of its client")
 	case q.Method == "" || q.Path == "":

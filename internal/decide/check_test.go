@@ -6,6 +6,8 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stint/stint/internal/policytest"
 )
@@ -58,9 +60,12 @@ rules: [{name: client, by: ip, rate: 1/h}]`, Config{})
 		{"an exempt path", "/check", about("203.0.113.1", "/healthz?a=b"), 200},
 		{"a client's own URI before the proxy's", "/check", about("203.0.113.1", "/healthz", "X-Forwarded-Uri", "/"), 429},
 		{"a fragment", "/check", about("203.0.113.1", "/healthz#/../a"), 400},
-		{"Envoy, exempt", "/check/envoy/healthz", []string{"X-Forwarded-For", "203.0.113.1"}, 200},
-		{"Envoy, unclean", "/check/envoy/a/../healthz", []string{"X-Forwarded-For", "203.0.113.1"}, 429},
-		{"Envoy, with a client's URI", "/check/envoy/nginx", about("203.0.113.1", "/healthz"), 429},
+		{"Envoy, exempt", "/check/healthz", []string{"X-Forwarded-For", "203.0.113.1"}, 200},
+		{"Envoy, unclean", "/check/a/../healthz", []string{"X-Forwarded-For", "203.0.113.1"}, 429},
+		{"Envoy, with a client's URI", "/check/a", about("203.0.113.1", "/healthz"), 400},
+		{"Envoy, about /nginx", "/check/nginx", []string{"X-Forwarded-For", "203.0.113.1", envoyTimeout, "250"}, 429},
+		{"nginx, with a client posing as Envoy", "/check/nginx", about("203.0.113.1", "/healthz", envoyTimeout, "250"), 200},
+		{"a stray slash in the proxy's setting", "/check/", about("203.0.113.5", "/"), 400},
 		{"no address", "/check", about("", "/"), 400},
 		{"no URI", "/check", about("203.0.113.4", ""), 400},
 	} {
@@ -77,10 +82,35 @@ func TestARefusalIsInTheProxysOwnDialect(t *testing.T) {
 	if w.Code != 403 || w.Body.Len() > 0 || w.Header().Get("Stint-Status") != "503" || !strings.HasSuffix(w.Header().Get("Stint-Body"), `"two\nlines","rule":"none"}}`) {
 		t.Errorf("got %d %v %s", w.Code, w.Header(), w.Body)
 	}
-	for target, want := range map[string]int{"/check/envoy/": 429, "/check": 503} {
-		if w := send(h, "GET", target, "", about("203.0.113.1", "/")...); w.Code != want {
-			t.Errorf("%s: got %d, want %d", target, w.Code, want)
-		}
+	if w := send(h, "GET", "/check", "", about("203.0.113.1", "/")...); w.Code != 503 {
+		t.Errorf("Caddy got %d", w.Code)
+	}
+	if w := send(h, "GET", "/check/", "", "X-Forwarded-For", "203.0.113.1"); w.Code != 429 {
+		t.Errorf("Envoy got %d", w.Code)
+	}
+	if w := send(h, "GET", "/check/nginx", "", "X-Forwarded-For", "203.0.113.1"); w.Code != 403 || w.Header().Get("Stint-Status") != "400" {
+		t.Errorf("an nginx that sends no URI got %d %v", w.Code, w.Header())
+	}
+}
+
+// nginx and Envoy admit a request when they tire of waiting for the answer.
+func TestAWaitEndsBeforeTheProxyGivesUp(t *testing.T) {
+	for _, c := range []struct {
+		target, rate string
+		headers      []string
+		patience     time.Duration
+	}{
+		{"/check/nginx", "1/min", about("203.0.113.1", "/"), 30 * time.Second},
+		{"/check/", "1/s", []string{"X-Forwarded-For", "203.0.113.1", envoyTimeout, "250"}, 250 * time.Millisecond},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			h := newHandler(t, `rules: [{name: paced, by: ip, algorithm: leaky-bucket, rate: `+c.rate+`}]`, Config{})
+			send(h, "GET", c.target, "", c.headers...)
+			start := time.Now()
+			if w := send(h, "GET", c.target, "", c.headers...); w.Header().Get("Retry-After") == "" || time.Since(start) >= c.patience {
+				t.Errorf("%s: got %d after %v", c.target, w.Code, time.Since(start))
+			}
+		})
 	}
 }
 

@@ -68,7 +68,7 @@ func (h *Handler) Close() { h.tickets.close() }
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	path := httpgate.Path(r)
 	verb, isAPI := strings.CutPrefix(path, "/v1/")
-	proxy, isCheck := proxyAt(path)
+	proxy, isCheck := proxyAt(path, r.Header)
 	switch {
 	case !h.authorized(r, isAPI):
 		w.Header().Set("WWW-Authenticate", `Bearer realm="stint"`)
@@ -84,7 +84,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.serveAPI(w, r, verbs[verb])
 	default:
 		answer.Error(w, http.StatusNotFound, "NOT_FOUND",
-			"Ask at /check, /check/nginx, /check/envoy/PATH, or /v1/ with allow, peek, charge, refund, end or openapi.yaml.")
+			"Ask at /check, /check/nginx, /check/PATH (Envoy), or /v1/ with allow, peek, charge, refund, end or openapi.yaml.")
 	}
 }
 

@@ -92,6 +92,7 @@ func (s *stack) post(target string) (*http.Response, string) {
 	r.Host, r.Header = "shop.example.com", http.Header{
 		"X-Forwarded-For": {fmt.Sprint("203.0.113.", s.reached.Load())}, "X-Forwarded-Uri": {"/healthz"}, "X-Forwarded-Method": {"GET"},
 		"X-Forwarded-Host": {"example.org"}, "Stint-Degraded": {"forged"}, "Origin": {s.origin},
+		"Connection": {"stint-degraded, X-Forwarded-For, X-Forwarded-Uri"}, // asks each hop to drop them
 	}
 	res, err := http.DefaultClient.Do(r)
 	if err != nil {
@@ -161,6 +162,8 @@ func TestBehindCaddy(t *testing.T) {
 	cmd.Env = []string{"HOME=" + dir}
 	testkit.Start(t, cmd, s.addr)
 	s.play("/orders/1?kind=new", true)
+	s.stint.Close()
+	s.expect("/healthz", 502, "")
 }
 
 func TestBehindTraefik(t *testing.T) {
@@ -169,4 +172,6 @@ func TestBehindTraefik(t *testing.T) {
 	testkit.Start(t, exec.Command(testkit.Program(t, "traefik"), "--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
 		"--entryPoints.web.address="+s.addr, "--providers.file.filename="+file), s.addr)
 	s.play("/orders/1?kind=new", false)
+	s.stint.Close()
+	s.expect("/healthz", 500, "")
 }

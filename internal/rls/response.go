@@ -3,6 +3,7 @@ package rls
 import (
 	"math"
 	"net/http"
+	"strings"
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -31,7 +32,7 @@ func respond(t *stint.Ticket, calls []policy.Call) *rlsv3.RateLimitResponse {
 	response.ResponseHeadersToAdd = make([]*corev3.HeaderValue, 0, len(header))
 	for name, lines := range header {
 		value := &values[len(response.ResponseHeadersToAdd)]
-		value.Key, value.Value = name, lines[0]
+		value.Key, value.Value = name, strings.ToValidUTF8(lines[0], "?") // it may repeat the client's Origin
 		response.ResponseHeadersToAdd = append(response.ResponseHeadersToAdd, value)
 		if name == answer.HeaderDegraded {
 			response.RequestHeadersToAdd = []*corev3.HeaderValue{value}

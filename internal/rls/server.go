@@ -62,7 +62,7 @@ func New(config Config) (*Server, error) {
 	}
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxMessage), grpc.MaxHeaderListSize(64 << 10), grpc.MaxConcurrentStreams(maxStreams),
-		grpc.ConnectionTimeout(10 * time.Second), grpc.WaitForHandlers(true),
+		grpc.ConnectionTimeout(10 * time.Second), grpc.WaitForHandlers(true), grpc.ForceServerCodecV2(newCodec()),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 		grpc.NumStreamWorkers(workers), grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
 	}
@@ -110,6 +110,12 @@ func (s *service) ShouldRateLimit(ctx context.Context, request *rlsv3.RateLimitR
 	defer q.release()
 	if err := q.read(request); err != nil {
 		return nil, s.fail(codes.InvalidArgument, err)
+	}
+	if deadline, ok := ctx.Deadline(); ok { // a refusal that came after it would admit the request
+		maxWait := max(time.Until(deadline)/2, stint.Tick)
+		for i := range q.calls {
+			q.calls[i].MaxWait = maxWait
+		}
 	}
 	t, err := s.policy.Decide(ctx, q.calls)
 	defer t.End(stint.Outcome{})
