@@ -25,13 +25,13 @@ func (m *MemoryStore) allowKnown(c *Claim, d *Decision) bool {
 	if v.Allowed {
 		slot.Set(table.State(state), def.weight(v.Remaining))
 	}
-	slot.Unlock()
-
 	d.Allowed, d.Remaining, d.Limit, d.at = v.Allowed, v.Remaining, c.Limit, now
 	d.RetryAfter, d.ResetAfter = duration(v.Retry), duration(v.Reset)
 	if v.Allowed && c.Cost > 0 {
 		d.receipt.spent, d.receipt.digest, d.receipt.until = true, def.digest, now+v.Reset
 	}
+	// Last, as it also flushes the writes to d, which the caller's copy would stall on.
+	slot.Unlock()
 	return true
 }
 
