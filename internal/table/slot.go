@@ -72,7 +72,7 @@ func (p *packed) expires() int64 {
 func (s *Slot) Unlock() { s.word.Add(^uint64(locked - 1)) }
 
 // lock waits for an occupied slot and returns its word. The caller holds the
-// shard's mutex, so the slot's holder is one that never waits for anything.
+// shard's mutex, so the slot's holder is one that never blocks.
 func (s *Slot) lock() uint64 {
 	for spins := 0; ; spins++ {
 		if word := s.word.Load(); word&locked == 0 && s.word.CompareAndSwap(word, word|locked) {

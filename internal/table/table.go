@@ -2,9 +2,9 @@
 // open-addressed and free of pointers, so the collector never scans it.
 //
 // There are two ways in. A known key is found with no lock and taken with one
-// compare-and-swap on its own slot; that way never waits, and gives up if the
-// slot is busy or has moved. The other way holds the mutexes of the keys'
-// shards, in order, and may wait for slots. Whatever adds, moves or removes a
+// compare-and-swap on its own slot; that way soon gives up if the slot is busy
+// or has moved. The other way holds the mutexes of the keys' shards, in order,
+// and may wait for slots. Whatever adds, moves or removes a
 // slot goes that way, so no two holders can wait for each other.
 package table
 
@@ -58,10 +58,22 @@ func (t *Table) TryLock(hash uint64) *Slot {
 	if slot := &slots[home(word, len(slots))]; slot.word.CompareAndSwap(word, word|locked) {
 		return slot
 	}
-	if i, found := find(slots, word); found && slots[i].word.CompareAndSwap(word, word|locked) {
-		return &slots[i]
+	i, found := find(slots, word)
+	for tries := 0; found && tries < 3; tries++ {
+		if slots[i].word.CompareAndSwap(word, word|locked) {
+			return &slots[i]
+		}
+		backOff()
 	}
 	return nil
+}
+
+// backOff idles for about half a microsecond without touching memory. The core
+// that has a busy slot's line then gets several decisions out of it, which is
+// quicker for both than passing it back and forth: see "one shared key" in bench/memory.
+func backOff() {
+	for range 2048 { //nolint:revive // the empty loop is the delay
+	}
 }
 
 // A Key is one key of a decision. The caller sets Hash and Listed, and
