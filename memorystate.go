@@ -64,21 +64,10 @@ func (m *MemoryStore) Save(w io.Writer) error {
 // what has expired since, and adds the saved records. Call it before the first
 // decision. After an error the store is as it was.
 func (m *MemoryStore) Restore(r io.Reader) error {
-	data, err := io.ReadAll(r)
-	if err != nil {
-		return err
-	}
-	if data, err = stateBody(data); err != nil {
-		return err
-	}
 	now := m.Now()
-	t, data, err := table.Load(data, m.maxKeys, algorithm.MaxLate, now.UnixMicro())
+	t, kinds, err := readState(bufio.NewReaderSize(r, 64<<10), m.maxKeys, now)
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrStateDamaged, err)
-	}
-	kinds, ok := readRecords(data)
-	if !ok {
-		return fmt.Errorf("%w: a record is cut short", ErrStateDamaged)
+		return err
 	}
 	m.table.Store(t)
 	for kind, records := range kinds {
@@ -92,19 +81,40 @@ func (m *MemoryStore) Restore(r io.Reader) error {
 	return nil
 }
 
-// stateBody checks the frame of saved state and returns what is inside.
-func stateBody(data []byte) ([]byte, error) {
-	const head = len(stateMagic) + 1
-	end := len(data) - crc32.Size
-	switch {
-	case end < head || !bytes.HasPrefix(data, []byte(stateMagic)):
-		return nil, fmt.Errorf("%w: it does not start as saved state does", ErrStateDamaged)
-	case crc32.Checksum(data[:end], castagnoli) != binary.BigEndian.Uint32(data[end:]):
-		return nil, fmt.Errorf("%w: its checksum does not match", ErrStateDamaged)
-	case data[head-1] != stateVersion:
-		return nil, fmt.Errorf("%w: it has format %d, and this one reads %d", ErrStateTooNew, data[head-1], stateVersion)
+// readState streams the keys, so that a restart needs no more memory than serving did.
+func readState(r io.Reader, maxKeys int, now time.Time) (t *table.Table, kinds map[string][]Record, err error) {
+	sum := crc32.New(castagnoli)
+	summed := io.TeeReader(r, sum)
+	head, err := io.ReadAll(io.LimitReader(summed, int64(len(stateMagic)+1)))
+	if err != nil {
+		return nil, nil, err
 	}
-	return data[head:end], nil
+	version, ok := bytes.CutPrefix(head, []byte(stateMagic))
+	if !ok || len(version) == 0 {
+		return nil, nil, fmt.Errorf("%w: it does not start as saved state does", ErrStateDamaged)
+	}
+	if version[0] == stateVersion {
+		if t, err = table.Load(summed, maxKeys, algorithm.MaxLate, now.UnixMicro()); errors.Is(err, table.ErrDamaged) {
+			return nil, nil, fmt.Errorf("%w: %w", ErrStateDamaged, err)
+		} else if err != nil {
+			return nil, nil, err
+		}
+	}
+	rest, err := io.ReadAll(r)
+	if err != nil {
+		return nil, nil, err
+	}
+	end := len(rest) - crc32.Size
+	if end < 0 || crc32.Update(sum.Sum32(), castagnoli, rest[:end]) != binary.BigEndian.Uint32(rest[end:]) {
+		return nil, nil, fmt.Errorf("%w: its checksum does not match", ErrStateDamaged)
+	}
+	if version[0] != stateVersion {
+		return nil, nil, fmt.Errorf("%w: it has format %d, and this one reads %d", ErrStateTooNew, version[0], stateVersion)
+	}
+	if kinds, ok = readRecords(rest[:end]); !ok {
+		return nil, nil, fmt.Errorf("%w: a record is cut short", ErrStateDamaged)
+	}
+	return t, kinds, nil
 }
 
 func readRecords(data []byte) (kinds map[string][]Record, ok bool) {

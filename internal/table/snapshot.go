@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"math/bits"
 )
 
 // A snapshot is the seed, then for each shard a 4-byte count of keys and those
@@ -65,67 +64,75 @@ func (s *shard) appendTo(buf []byte, now int64) []byte {
 	return buf
 }
 
-// Load makes a table from the snapshot at the start of data, and returns what
-// follows it. Keys past maxSize are evicted as usual.
-func Load(data []byte, maxSize int, grace, now int64) (*Table, []byte, error) {
-	if len(data) < len(Seed{}) {
-		return nil, nil, ErrDamaged
-	}
-	t := New(Seed(data), maxSize, grace)
-	data = data[len(Seed{}):]
+// Load makes a table from the snapshot at the start of r, and reads no further.
+// It holds one shard's keys beside the table, and trusts no count with memory
+// before the bytes have arrived. Keys past maxSize are evicted as usual.
+func Load(r io.Reader, maxSize int, grace, now int64) (*Table, error) {
+	in := &decoder{r: r}
+	t := New(Seed(in.next(len(Seed{}))), maxSize, grace)
+	var keys []savedKey
 	for i := range t.shards {
-		var ok bool
-		if data, ok = t.shards[i].load(data, now); !ok {
-			return nil, nil, ErrDamaged
+		keys = keys[:0]
+		for count := le.Uint32(in.next(4)); count > 0 && in.err == nil; count-- {
+			keys = append(keys, in.key())
+		}
+		if in.err != nil {
+			return nil, in.err
+		}
+		if !t.shards[i].load(keys, now) {
+			return nil, ErrDamaged
 		}
 	}
 	t.evict(now)
-	return t, data, nil
+	return t, nil
 }
 
-func (s *shard) load(data []byte, now int64) (rest []byte, ok bool) {
-	if len(data) < 4 || uint64(le.Uint32(data)) > uint64(len(data)/32) {
-		return nil, false
-	}
-	count := int(le.Uint32(data))
-	data = data[4:]
-	slots := newSlots(count + 1)
+type savedKey struct {
+	word    uint64
+	state   packed
+	entries []Entry
+}
+
+func (s *shard) load(keys []savedKey, now int64) (ok bool) {
+	slots := newSlots(len(keys) + 1)
 	s.slots.Store(&slots)
-	for range count {
-		if len(data) < 32 {
-			return nil, false
+	for _, k := range keys {
+		_, twice := find(slots, k.word)
+		if twice || uint8(k.word)&^listed != occupied || k.word&listed != 0 && len(k.entries) == 0 {
+			return false
 		}
-		word, p := le.Uint64(data), packed{le.Uint64(data[8:]), le.Uint64(data[16:]), le.Uint64(data[24:])}
-		data = data[32:]
-		var entries []Entry
-		if word&listed != 0 {
-			if entries, data = readEntries(data); entries == nil {
-				return nil, false
-			}
-		}
-		if _, twice := find(slots, word); twice || uint8(word)&^listed != occupied {
-			return nil, false
-		}
-		if p.expires()*1000 > now {
-			s.place(slots, word, p, entries)
-			s.table.size.Add(int64(sizeOf(entries)))
+		if k.state.expires()*1000 > now {
+			s.place(slots, k.word, k.state, k.entries)
+			s.table.size.Add(int64(sizeOf(k.entries)))
 		}
 	}
-	return data, true
+	return true
 }
 
-// readEntries returns nil if data does not start with a list.
-func readEntries(data []byte) (entries []Entry, rest []byte) {
-	if len(data) < 8 {
-		return nil, nil
+// A decoder remembers its first error. What it reads from then on means nothing.
+type decoder struct {
+	r   io.Reader
+	buf [32]byte
+	err error
+}
+
+func (d *decoder) next(n int) []byte {
+	if d.err == nil {
+		if _, d.err = io.ReadFull(d.r, d.buf[:n]); errors.Is(d.err, io.EOF) || errors.Is(d.err, io.ErrUnexpectedEOF) {
+			d.err = ErrDamaged
+		}
 	}
-	over, size := bits.Mul64(le.Uint64(data), 16)
-	if data = data[8:]; over != 0 || size == 0 || size > uint64(len(data)) {
-		return nil, nil
+	return d.buf[:n]
+}
+
+func (d *decoder) key() savedKey {
+	b := d.next(32)
+	k := savedKey{word: le.Uint64(b), state: packed{le.Uint64(b[8:]), le.Uint64(b[16:]), le.Uint64(b[24:])}}
+	if k.word&listed != 0 {
+		for count := le.Uint64(d.next(8)); count > 0 && d.err == nil; count-- {
+			b = d.next(16)
+			k.entries = append(k.entries, Entry{Mark: int64(le.Uint64(b)), Total: int64(le.Uint64(b[8:]))})
+		}
 	}
-	entries = make([]Entry, size/16)
-	for i := range entries {
-		entries[i] = Entry{Mark: int64(le.Uint64(data[16*i:])), Total: int64(le.Uint64(data[16*i+8:]))}
-	}
-	return entries, data[size:]
+	return k
 }

@@ -81,9 +81,9 @@ func reload(t *testing.T, table *Table, now int64) *Table {
 	if err := table.Save(&snapshot, now); err != nil {
 		t.Fatal(err)
 	}
-	loaded, rest, err := Load(snapshot.Bytes(), int(table.maxSize), 0, now)
-	if err != nil || len(rest) != 0 {
-		t.Fatalf("Load left %d bytes, with error %v", len(rest), err)
+	loaded, err := Load(&snapshot, int(table.maxSize), 0, now)
+	if err != nil || snapshot.Len() != 0 {
+		t.Fatalf("Load left %d bytes, with error %v", snapshot.Len(), err)
 	}
 	return loaded
 }
