@@ -2,6 +2,10 @@ MODULES := . bench examples/frameworks
 SUITES ?= $(notdir $(patsubst %/main.go,%,$(wildcard bench/*/main.go)))
 TOOLS := $(if $(filter Darwin,$(shell uname)),$(HOME)/Library/Caches,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))/stint
 
+# The linter's cache holds absolute paths. Shared between checkouts, it reports
+# silenced findings again once the checkout that filled it is gone.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
+
 .PHONY: test lint tools bench soak fuzz dist
 
 # Everything that CI runs. With STINT_TEST_ALL, a missing server fails its tests.
