@@ -74,23 +74,7 @@ type LimitConfig struct {
 	OnStoreFailure FailureMode
 }
 
-func (c LimitConfig) kind() (algorithm.Kind, bool) {
-	switch c.Algorithm {
-	case AlgorithmTokenBucket, AlgorithmGCRA, "":
-		return algorithm.TokenBucket, true
-	case AlgorithmLeakyBucket:
-		return algorithm.LeakyBucket, true
-	case AlgorithmFixedWindow:
-		return algorithm.FixedWindow, true
-	case AlgorithmSlidingLog:
-		return algorithm.SlidingLog, true
-	case AlgorithmSlidingWindow:
-		return algorithm.SlidingWindow, true
-	case AlgorithmConcurrency:
-		return algorithm.Concurrency, true
-	}
-	return 0, false
-}
+func (c LimitConfig) kind() (algorithm.Kind, bool) { return algorithm.KindOf(string(c.Algorithm)) }
 
 func (c LimitConfig) check() error {
 	kind, known := c.kind()

@@ -100,18 +100,6 @@ func admitted(tasks []task) bool {
 func sameLimit(a, b stint.Limit) bool { return a == b || a.Config() == b.Config() }
 
 func kindOf(a stint.Algorithm) algorithm.Kind {
-	switch a {
-	case stint.AlgorithmLeakyBucket:
-		return algorithm.LeakyBucket
-	case stint.AlgorithmFixedWindow:
-		return algorithm.FixedWindow
-	case stint.AlgorithmSlidingLog:
-		return algorithm.SlidingLog
-	case stint.AlgorithmSlidingWindow:
-		return algorithm.SlidingWindow
-	case stint.AlgorithmConcurrency:
-		return algorithm.Concurrency
-	default:
-		return algorithm.TokenBucket
-	}
+	kind, _ := algorithm.KindOf(string(a)) // a store is given only valid limits
+	return kind
 }

@@ -40,6 +40,26 @@ const (
 	Concurrency
 )
 
+// KindOf is the kind of an algorithm, by its name in a policy file. No name
+// means the token bucket.
+func KindOf(name string) (kind Kind, known bool) {
+	switch name {
+	case "token-bucket", "gcra", "":
+		return TokenBucket, true
+	case "leaky-bucket":
+		return LeakyBucket, true
+	case "fixed-window":
+		return FixedWindow, true
+	case "sliding-log":
+		return SlidingLog, true
+	case "sliding-window":
+		return SlidingWindow, true
+	case "concurrency":
+		return Concurrency, true
+	}
+	return TokenBucket, false
+}
+
 // Limit is what the arithmetic knows of a limit.
 type Limit struct {
 	Kind     Kind
