@@ -3,7 +3,6 @@ package identity
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"os"
@@ -120,8 +119,7 @@ func (a *apiKeys) holder(ctx context.Context, key string) Holder {
 	if len(key) > maxKeySize {
 		return Holder{}
 	}
-	var buffer [maxKeySize]byte // spares an allocation
-	hash := sha256.Sum256(append(buffer[:0], key...))
+	hash := hashOf(key)
 	entry, listed := (*a.entries.Load())[hash]
 	if !listed && a.stored != nil && len(key) >= minKeySize {
 		return a.stored(ctx, hash)

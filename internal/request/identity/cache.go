@@ -5,6 +5,9 @@ import (
 	"net/netip"
 	"sync"
 	"time"
+	"unsafe"
+
+	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/request/clientaddr"
@@ -14,19 +17,37 @@ const (
 	// cacheGeneration is the size of one generation. Good and bad tokens have two each.
 	cacheGeneration = 32_768
 	// maxFailures is how many bad signatures an address may have checked in a second.
-	maxFailures = 10
+	maxFailures = 100
 	// maxGuarded bounds the addresses with failures in one second.
 	maxGuarded = 65_536
 )
 
 type digest = [sha256.Size]byte
 
+// hashOf does not copy the text, which for a token over 1 KiB would allocate: see BenchmarkCachedToken.
+func hashOf(text string) digest {
+	return sha256.Sum256(unsafe.Slice(unsafe.StringData(text), len(text))) //nolint:gosec // the bytes are only read
+}
+
 // A verdict is what checking a token's signature showed.
 type verdict struct {
-	identity stint.Identity // zero if the signature is bad
-	expires  time.Time      // zero for never
-	keys     *keySet        // the fetched keys that it was checked against
-	local    *keySet        // and the local ones
+	identity     stint.Identity   // zero if the signature is bad
+	starts, ends *jwt.NumericDate // each is nil if the token has none
+	keys         *keySet          // the fetched keys that it was checked against
+	local        *keySet          // and the local ones
+	digested     bool             // identity has a digest in place of a name that is too long
+	// onlyCounts says that identity is a [Doubt]'s holder, and the caller is anonymous.
+	onlyCounts bool
+}
+
+func (v *verdict) holdsAt(now time.Time, slack time.Duration) bool {
+	return (v.starts == nil || !now.Before(v.starts.Add(-slack))) && (v.ends == nil || now.Before(v.ends.Add(slack)))
+}
+
+// at sets onlyCounts for a time.
+func (v verdict) at(now time.Time) verdict {
+	v.onlyCounts = v.digested || !v.holdsAt(now, leeway)
+	return v
 }
 
 // tokenCache keeps bad tokens apart from good ones, which they then cannot evict.
@@ -87,7 +108,7 @@ func (g *generations) forget(d digest) {
 
 // floodGuard counts each address's bad signatures in the current second. The
 // price is that a caller who shares a flooding address, and whose good token is
-// not yet cached, is anonymous until that token can be checked.
+// not yet cached, is refused for the rest of that second.
 type floodGuard struct {
 	mu       sync.Mutex
 	second   int64

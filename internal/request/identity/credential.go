@@ -2,7 +2,6 @@ package identity
 
 import (
 	"context"
-	"crypto/sha256"
 	"iter"
 	"regexp"
 	"strings"
@@ -112,18 +111,20 @@ func (r *Resolver) FindCredential(ctx context.Context, text string) (c Credentia
 }
 
 // Identify is FindCredential for a text that should be a credential and no more. It
-// also verifies a token. Of one that it does not accept, the holder has only the expiry.
+// also verifies a token. Of one that it does not accept, the holder has the expiry, and
+// a user only if the token still counts: see [Doubt].
 func (r *Resolver) Identify(ctx context.Context, text string) (c Credential, found bool) {
 	if r != nil && r.apiKeys != nil {
-		if entry, listed := (*r.apiKeys.entries.Load())[sha256.Sum256([]byte(text))]; listed {
+		if entry, listed := (*r.apiKeys.entries.Load())[hashOf(text)]; listed {
 			return Credential{Secret: text, Holder: entry.Holder}, true
 		}
 	}
 	c, found = r.FindCredential(ctx, text)
 	if c.IsToken && r != nil && r.tokens != nil {
-		id := r.tokens.lookUp(ctx, new(stint.Request), c.Secret)
+		v, _ := r.tokens.lookUp(ctx, new(stint.Request), c.Secret)
+		id := v.identity
 		c.Holder = Holder{User: id.User, Org: id.Org, Plan: id.Plan}
-		if id.User == "" {
+		if id.User == "" || v.onlyCounts {
 			c.Holder.Expires = r.tokens.claimedExpiry(c.Secret)
 		}
 	}

@@ -131,11 +131,22 @@ func New(config Config) (*Resolver, error) {
 	return r, nil
 }
 
+// A Doubt says that an anonymous caller sent a token which the application may accept.
+// To count that caller by its address alone would let it escape its own limits.
+type Doubt struct {
+	// Holder is whom a token names that is well signed, but has just expired, is not quite
+	// valid yet, or has a name that is too long. It is for counting, and signs nobody in.
+	Holder stint.Identity
+	// Unchecked says that a signature was not checked, as its address has sent too many bad ones.
+	Unchecked bool
+}
+
 // Resolve returns the identity from the first source that has one: the context,
 // the request's own field, a proxy's headers, a token, an API key. Sources are
 // not mixed, so that a caller cannot combine one account's name with another's
 // plan. Only APIKey is filled in whatever the source. Set the request's Client first.
-func (r *Resolver) Resolve(ctx context.Context, request *stint.Request) stint.Identity {
+func (r *Resolver) Resolve(ctx context.Context, request *stint.Request) (stint.Identity, Doubt) {
+	var doubt Doubt
 	var anonymous stint.Identity
 	id, _ := stint.IdentityFrom(ctx)
 	if id == anonymous {
@@ -145,16 +156,19 @@ func (r *Resolver) Resolve(ctx context.Context, request *stint.Request) stint.Id
 		id = r.headers.identify(request)
 	}
 	if id == anonymous && r.tokens != nil {
-		id = r.tokens.identify(ctx, request)
+		id = r.tokens.identify(ctx, request, &doubt)
 	}
 	if id.APIKey == "" && r.apiKeys != nil {
 		owner := r.apiKeys.identify(ctx, request)
 		if id == anonymous {
-			return owner
+			id = owner
 		}
 		id.APIKey = owner.APIKey
 	}
-	return id
+	if id != anonymous {
+		return id, Doubt{}
+	}
+	return id, doubt
 }
 
 // Reload reads the files again. The API keys and the keys for tokens change apart,
@@ -200,6 +214,8 @@ func (r *Resolver) Close() {
 	}
 }
 
+var toSpaces = strings.NewReplacer(",", " ", "\t", " ")
+
 // firstVerified is the identity of the first good credential in lines. Each
 // word is tried, because applications differ in which one they read. If one
 // accepted a credential that Stint missed, its user would escape per-user limits.
@@ -207,7 +223,13 @@ func firstVerified(lines []string, verify func(string) stint.Identity) stint.Ide
 	var anonymous stint.Identity
 	tried, last := 0, ""
 	for _, line := range lines {
-		for word := range strings.FieldsFuncSeq(line, func(r rune) bool { return r == ' ' || r == '\t' || r == ',' }) {
+		if strings.Contains(line, ",") || strings.Contains(line, "\t") {
+			line = toSpaces.Replace(line)
+		}
+		for word := range strings.SplitSeq(line, " ") { // many times as fast as FieldsFuncSeq: see BenchmarkCachedToken
+			if word == "" {
+				continue
+			}
 			tried++
 			if tried > maxWords {
 				last = word

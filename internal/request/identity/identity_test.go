@@ -29,7 +29,7 @@ func TestHeadersHoldOnlyFromTheirProxy(t *testing.T) {
 	} {
 		request := fakerequest.New("", test.headers...)
 		request.Peer, request.Client, request.Proxied = netip.MustParseAddr(test.peer), netip.MustParseAddr(test.client), true
-		if got := r.Resolve(t.Context(), request); got != test.want {
+		if got := only(r.Resolve(t.Context(), request)); got != test.want {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
@@ -45,7 +45,7 @@ func TestSourcesAreTriedInOrderAndNotMixed(t *testing.T) {
 	ctx := t.Context()
 	expect := func(user, plan string) {
 		t.Helper()
-		if got := r.Resolve(ctx, request); got != (stint.Identity{User: user, Plan: plan, APIKey: "ci"}) {
+		if got := only(r.Resolve(ctx, request)); got != (stint.Identity{User: user, Plan: plan, APIKey: "ci"}) {
 			t.Errorf("want %s, got %+v", user, got)
 		}
 	}

@@ -21,7 +21,7 @@ var testHash = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(testKey)))
 
 func holderOf(t *testing.T, path, line string) stint.Identity {
 	t.Helper()
-	return resolver(t, Config{APIKeys: &APIKeysConfig{File: path}}).Resolve(t.Context(), fakerequest.New("", "X-Api-Key", line))
+	return only(resolver(t, Config{APIKeys: &APIKeysConfig{File: path}}).Resolve(t.Context(), fakerequest.New("", "X-Api-Key", line)))
 }
 
 func TestKeyFilesAsPeopleSaveThem(t *testing.T) {

@@ -204,7 +204,7 @@ func TestAHangingProviderExcusesTokensUntilItAnswers(t *testing.T) {
 		r, start := p.resolver(t, nil), time.Now()
 		excused := func(token string) bool {
 			request := fakerequest.New("", "Authorization", token)
-			request.Identity = r.Resolve(t.Context(), request)
+			request.Identity = only(r.Resolve(t.Context(), request))
 			return r.Excuses(request)
 		}
 		if !excused(edToken("k")) || excused("") || time.Since(start) != maxFirstWait {

@@ -3,8 +3,8 @@ package identity
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"reflect"
@@ -22,6 +22,9 @@ const (
 	maxTokenSize = 16 << 10
 	// leeway allows for the issuer's clock.
 	leeway = 5 * time.Second
+	// countsFor is the leeway within which a token still counts against its user. It is twice
+	// the most that frameworks allow by default, which is ASP.NET Core's.
+	countsFor = 10 * time.Minute
 	// anyAudience is the audience setting that accepts every token.
 	anyAudience = "*"
 	// algEd25519 is RFC 9864's name for EdDSA on that curve. The library lacks it, and
@@ -55,7 +58,8 @@ type JWTConfig struct {
 // The reasons that a token is not accepted. They are logged, so none quotes it.
 var (
 	errMalformed  = errors.New("it is not a JWT")
-	errNoUser     = errors.New("its user claim is missing, or a claim is over 256 bytes")
+	errNoUser     = errors.New("its user claim is missing")
+	errLongName   = errors.New("its user, org or plan is over 256 bytes")
 	errUnknownKey = errors.New("no key fits its algorithm and key id")
 	errFlood      = errors.New("its address sent too many bad signatures")
 )
@@ -70,6 +74,7 @@ type tokens struct {
 	namesPlan      func(string) bool
 	parser         *jwt.Parser
 	validator      *jwt.Validator
+	lenient        *jwt.Validator // with countsFor as its leeway
 	check          func(method jwt.SigningMethod, signed string, signature []byte, key any) error
 	readLocal      func() (*keySet, error)
 	local          atomic.Pointer[keySet] // the keys that do not come from a URL
@@ -95,6 +100,7 @@ func newTokens(all Config) (*tokens, error) {
 		namesPlan: all.NamesPlan,
 		readLocal: func() (*keySet, error) { return loadKeys(config, all.locate) },
 		validator: jwt.NewValidator(options...),
+		lenient:   jwt.NewValidator(append(options, jwt.WithLeeway(countsFor))...),
 		check:     jwt.SigningMethod.Verify,
 		clock:     all.Clock,
 		log:       all.Log,
@@ -137,8 +143,16 @@ func (t *tokens) reload() error {
 	return err
 }
 
-func (t *tokens) identify(ctx context.Context, r *stint.Request) stint.Identity {
-	return t.firstOf(r, func(token string) stint.Identity { return t.lookUp(ctx, r, token) })
+func (t *tokens) identify(ctx context.Context, r *stint.Request, doubt *Doubt) stint.Identity {
+	return t.firstOf(r, func(token string) stint.Identity {
+		v, err := t.lookUp(ctx, r, token)
+		doubt.Unchecked = doubt.Unchecked || errors.Is(err, errFlood)
+		if v.onlyCounts {
+			doubt.Holder = cmp.Or(doubt.Holder, v.identity)
+			return stint.Identity{}
+		}
+		return v.identity
+	})
 }
 
 // sent reports whether the request has something that could be a token.
@@ -167,33 +181,28 @@ func (t *tokens) firstOf(r *stint.Request, verify func(string) stint.Identity) s
 	return firstVerified(values, verify)
 }
 
-func (t *tokens) lookUp(ctx context.Context, r *stint.Request, token string) stint.Identity {
+// lookUp returns why a token was not accepted only if that is news.
+func (t *tokens) lookUp(ctx context.Context, r *stint.Request, token string) (verdict, error) {
 	if !couldBeToken(token) {
-		return stint.Identity{} // perhaps an API key
+		return verdict{}, nil // perhaps an API key
 	}
-	var buffer [1024]byte // saves an allocation for most tokens
-	digest := sha256.Sum256(append(buffer[:0], token...))
+	digest := hashOf(token)
 	now, keys := t.clock(), t.remote.current()
-	if v, ok := t.cache.get(digest); ok && v.keys == keys && v.local == t.local.Load() && (v.expires.IsZero() || now.Before(v.expires)) {
-		return v.identity
+	if v, ok := t.cache.get(digest); ok && v.keys == keys && v.local == t.local.Load() && v.holdsAt(now, countsFor) {
+		return v.at(now), nil
 	}
 	v, err := t.verify(ctx, r, token)
-	if err == nil || errors.Is(err, jwt.ErrTokenSignatureInvalid) {
-		// So a client that repeats one bad token does not trip the guard for its neighbours.
+	if v.local != nil { // a bad signature too, so that a client that repeats one does not trip the guard for its neighbours
 		t.cache.put(digest, v)
 	}
-	if err == nil {
-		return v.identity
-	}
-	minute := now.Unix() / 60
-	previous := t.logged.Swap(minute)
-	if previous != minute {
+	if minute := now.Unix() / 60; err != nil && t.logged.Swap(minute) != minute {
 		t.log.InfoContext(ctx, "a token was not accepted, so its caller is anonymous (logged once a minute)", "reason", err)
 	}
-	return v.identity
+	return v, err
 }
 
-// verify checks the signature last, because the other checks are cheap.
+// verify checks the signature last, because the other checks are cheap. The verdict is zero
+// unless it got that far. One that only counts comes with the reason.
 func (t *tokens) verify(ctx context.Context, r *stint.Request, text string) (verdict, error) {
 	claims := jwt.MapClaims{}
 	dot := strings.LastIndexByte(text, '.')
@@ -208,11 +217,17 @@ func (t *tokens) verify(ctx context.Context, r *stint.Request, text string) (ver
 	}
 	id := t.identityIn(claims)
 	standardize(token.Header, claims)
-	if err := t.validator.Validate(claims); err != nil {
-		return verdict{}, err
-	}
-	if id.User == "" || max(len(id.User), len(id.Org), len(id.Plan)) > maxName {
+	flaw := t.validator.Validate(claims)
+	switch {
+	case flaw != nil && t.lenient.Validate(claims) != nil:
+		return verdict{}, flaw
+	case id.User == "":
 		return verdict{}, errNoUser
+	}
+	for _, name := range [...]*string{&id.User, &id.Org, &id.Plan} {
+		if len(*name) > maxName {
+			*name, flaw = fmt.Sprintf("%x", hashOf(*name)), errLongName
+		}
 	}
 
 	keyID, _ := token.Header["kid"].(string)
@@ -232,9 +247,8 @@ func (t *tokens) verify(ctx context.Context, r *stint.Request, text string) (ver
 		t.guard.noteFailure(r.Client, t.clock())
 		return v, jwt.ErrTokenSignatureInvalid
 	}
-	v.identity = id
-	if expires, _ := claims.GetExpirationTime(); expires != nil { // the validator has read it
-		v.expires = expires.Add(leeway)
-	}
-	return v, nil
+	v.identity, v.digested = id, errors.Is(flaw, errLongName)
+	v.starts, _ = claims.GetNotBefore() // the validator has read both
+	v.ends, _ = claims.GetExpirationTime()
+	return v.at(t.clock()), flaw
 }

@@ -80,7 +80,7 @@ func publicPEM(key any) string {
 }
 
 func bearer(t *testing.T, r *Resolver, token string) stint.Identity {
-	return r.Resolve(t.Context(), fakerequest.New("", "Authorization", "Bearer "+token))
+	return only(r.Resolve(t.Context(), fakerequest.New("", "Authorization", "Bearer "+token)))
 }
 
 func TestEveryKindOfKey(t *testing.T) {
@@ -169,7 +169,7 @@ func TestOneTokenHoweverItIsSent(t *testing.T) {
 		"": {{}, {auth, "Bearer"}, {"Cookie", "other=" + kim}},
 	} {
 		for i, headers := range requests {
-			if id := r.Resolve(t.Context(), fakerequest.New("", headers...)); id.User != want {
+			if id := only(r.Resolve(t.Context(), fakerequest.New("", headers...))); id.User != want {
 				t.Errorf("request %d: user %q, want %q", i, id.User, want)
 			}
 		}
@@ -208,7 +208,7 @@ func TestAFloodCostsFewChecksAndSparesOthers(t *testing.T) {
 		from := func(addr, token string) string {
 			request := fakerequest.New("", "Authorization", token)
 			request.Client = netip.MustParseAddr(addr)
-			return r.Resolve(t.Context(), request).User
+			return only(r.Resolve(t.Context(), request)).User
 		}
 		forged := func(n int) string { return sign("HS256", []byte("guess"), "", claims{"sub": n}) }
 		known := hmac(claims{"sub": "known"})
@@ -276,8 +276,43 @@ func FuzzToken(f *testing.F) {
 		Clock: func() time.Time { return time.Unix(ticks.Add(1), 0) },
 	})
 	f.Fuzz(func(t *testing.T, line string) {
-		if id := r.Resolve(t.Context(), fakerequest.New("", "Authorization", line, "Cookie", "s="+line)); id != (stint.Identity{}) {
+		if id := only(r.Resolve(t.Context(), fakerequest.New("", "Authorization", line, "Cookie", "s="+line))); id != (stint.Identity{}) {
 			t.Fatalf("forged %+v", id)
 		}
 	})
+}
+
+// only drops the doubt from what Resolve returns.
+func only(id stint.Identity, _ Doubt) stint.Identity { return id }
+
+func TestATokenCountsForLongerThanItSignsIn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, now := resolver(t, Config{JWT: &JWTConfig{Secret: []string{secret}}}), time.Now().Unix()
+		checks := countChecks(r)
+		request := fakerequest.New("", "Authorization", hmac(claims{"sub": "kim", "nbf": now + 700, "exp": now + 800}))
+		for second := range 1500 {
+			id, doubt := r.Resolve(t.Context(), request)
+			signedIn := second >= 695 && second < 805
+			if (id.User == "kim") != signedIn || (doubt.Holder.User == "kim") != (!signedIn && second >= 100 && second < 1400) {
+				t.Fatalf("at %d s: %+v, %+v", second, id, doubt)
+			}
+			time.Sleep(time.Second)
+		}
+		if checks.Load() != 1 {
+			t.Errorf("%d signature checks", checks.Load())
+		}
+	})
+}
+
+func BenchmarkCachedToken(b *testing.B) {
+	for _, pad := range []int{0, 500, 1200} {
+		r := resolver(b, Config{JWT: &JWTConfig{Secret: []string{secret}}})
+		token := hmac(claims{"sub": "kim", "pad": strings.Repeat("p", pad)})
+		request := fakerequest.New("", "Authorization", "Bearer "+token)
+		b.Run(strconv.Itoa(len(token)), func(b *testing.B) {
+			for b.Loop() {
+				r.Resolve(b.Context(), request)
+			}
+		})
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stint/stint"
+	"github.com/stint/stint/internal/request/identity"
 	"github.com/stint/stint/internal/request/llmusage"
 	"github.com/stint/stint/internal/rules/match"
 	"github.com/stint/stint/internal/rules/mistake"
@@ -47,6 +48,8 @@ type Call struct {
 
 	// unpriced is a rule in money that a charge or a refund meets, and has no cost for.
 	unpriced *rule.Rule
+	// holder, if set, is that of the doubt about a socket's handshake, which lasts as long as the socket.
+	holder *stint.Identity
 }
 
 // A Filter is a protocol's say in one call. One that describes a request in
@@ -96,6 +99,7 @@ type admission struct {
 	lone    [1]Call
 	// customer has the accounts of the call that is being gathered.
 	customer customer
+	doubt    identity.Doubt // about that call's caller
 	// given is room for an allowance that is not its rule's own.
 	given rule.Allowance
 
@@ -172,7 +176,7 @@ func (a *admission) release() {
 	a.engine, a.policy, a.changes.changes, a.meter = nil, nil, nil, nil
 	a.lone[0].Request, a.ctx, a.request = nil, nil, nil
 	a.customer, a.late, a.gathered, a.callsModel = customer{}, nil, false, false
-	a.call = modelCall{}
+	a.call, a.doubt = modelCall{}, identity.Doubt{}
 	a.view.Reset(nil)
 	admissions.Put(a)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/request/bodyfield"
+	"github.com/stint/stint/internal/request/identity"
 	"github.com/stint/stint/internal/request/llmusage"
 	"github.com/stint/stint/internal/request/preflight"
 	"github.com/stint/stint/internal/rules/match"
@@ -89,8 +90,14 @@ func (a *admission) allowanceAt(r *rule.Rule, rate string) (rule.Allowance, erro
 }
 
 func (a *admission) gatherRequest(ctx context.Context, c *Call) error {
-	a.policy.recognise(ctx, c.Request)
+	a.doubt = a.policy.recognise(ctx, c.Request)
+	if c.holder != nil {
+		a.doubt.Holder = *c.holder
+	}
 	if id := &c.Request.Identity; a.policy.hasAccounts {
+		if a.doubt.Holder.User != "" {
+			id = &a.doubt.Holder
+		}
 		a.customer = a.engine.customerOf(ctx, a.policy, *id)
 		id.Plan = a.customer.plan(id.Plan)
 	}
@@ -135,6 +142,16 @@ func (a *admission) match(c *Call) {
 	if a.exempt && (!v.Wanted || !v.Withheld || a.exemptWhateverTheBody()) {
 		return
 	}
+	if a.doubt.Unchecked || a.doubt.Holder.User != "" {
+		a.meetInDoubt(c)
+	} else {
+		a.meetRules(c)
+	}
+}
+
+// meetRules applies the rules to a request that is neither blocked nor exempt.
+func (a *admission) meetRules(c *Call) {
+	p, v := a.policy, &a.view
 	a.preflight = preflight.Is(c.Request)
 	if a.preflight {
 		a.meet(c, p.cors.preflights, true)
@@ -170,13 +187,14 @@ func (a *admission) match(c *Call) {
 }
 
 // recognise works out who is calling.
-func (v *version) recognise(ctx context.Context, r *stint.Request) {
+func (v *version) recognise(ctx context.Context, r *stint.Request) (doubt identity.Doubt) {
 	v.findClient(r)
 	if v.resolver != nil {
-		r.Identity = v.resolver.Resolve(ctx, r)
+		r.Identity, doubt = v.resolver.Resolve(ctx, r)
 	} else if id, ok := stint.IdentityFrom(ctx); ok {
 		r.Identity = id
 	}
+	return doubt
 }
 
 // prioritise gives the request the highest priority that it matches, if any.

@@ -2,11 +2,34 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/rules/match"
 	"github.com/stint/stint/internal/rules/spec"
 )
+
+// uncheckedToken is the name under which a refusal for a flood of bad tokens is reported. No rule can have it.
+const uncheckedToken = "(token)"
+
+var tooManyBadTokens = stint.Ticket{Code: stint.CodeRateLimited, Answer: &stint.Answer{
+	Message: "Too many tokens with a bad signature have come from this address. Try again in {retryAfter} s.",
+}}
+
+// meetInDoubt is meetRules for an anonymous caller whose token the application may accept. The token's
+// holder meets the blocks and the rules. Exemptions, priorities and upstreams see only an anonymous caller.
+func (a *admission) meetInDoubt(c *Call) {
+	r, refusable := c.Request, c.Mode != stint.Force
+	if a.doubt.Holder.User == "" && refusable {
+		a.refuse(c, uncheckedToken, a.view.ClientKey(), tooManyBadTokens, time.Second)
+		return
+	}
+	r.Identity = a.doubt.Holder
+	if !refusable || !a.blocked(c) {
+		a.meetRules(c)
+	}
+	r.Identity = stint.Identity{}
+}
 
 // ReloadKeys reads the key files of the policy in force again. It may take a
 // second, and calls must not overlap with each other or with [Engine.Replace].
@@ -18,8 +41,8 @@ func (e *Engine) ReloadKeys() error {
 }
 
 // Ready reports whether the engine has had the key set that its policy names, and
-// starts to fetch it. If all API keys are in the store, that must have answered too. It then stays true, or else one wrong jwks_url in a reload
-// would take a whole fleet out of service.
+// starts to fetch it. If all API keys are in the store, that must have answered too.
+// It then stays true, or else one wrong jwks_url in a reload would take a whole fleet out of service.
 func (e *Engine) Ready() bool {
 	e.prefetch.Store(true)
 	v := e.current.Load()

@@ -66,7 +66,7 @@ func (a *admission) watchForm() {
 func (a *admission) gatherAs(method string) (b *admission, named []string) {
 	r := a.lone[0].Request
 	b = a.engine.begin()
-	b.policy, b.changes, b.customer = a.policy, a.changes, a.customer
+	b.policy, b.changes, b.customer, b.doubt = a.policy, a.changes, a.customer, a.doubt
 	c := &b.lone[0]
 	c.Request, c.Result = r, stint.Ticket{Decision: stint.Decision{Allowed: true}}
 	b.view.Reset(r)

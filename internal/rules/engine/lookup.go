@@ -130,10 +130,12 @@ func (l *lookUp) noteExpiry(what string, expires time.Time) (expired bool) {
 	if expired {
 		l.Anonymous = true
 		l.note("This %s expired on %s, so its requests are anonymous and count by their address. The caller needs a new one.",
-			what, expires.UTC().Format("2 Jan 2006 at 15:04 UTC"))
+			what, expiryWords(expires))
 	}
 	return expired
 }
+
+func expiryWords(at time.Time) string { return at.UTC().Format("2 Jan 2006 at 15:04 UTC") }
 
 func (l *lookUp) noteCredential() {
 	sources := &l.policy.Identity

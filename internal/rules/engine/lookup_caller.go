@@ -68,6 +68,10 @@ func (l *lookUp) findPersonas(ctx context.Context) {
 	case holder.User != "":
 		l.Caller.Kind, bases = kindToken, []persona{{id: identityOf(holder)}}
 		is = func(v *Visit) bool { return v.Identity.User == holder.User }
+		if !holder.Expires.IsZero() && holder.Expires.Before(l.limiter.Store().Now()) {
+			l.Anonymous = true
+			l.note("This token expired on %s, so it signs nobody in. For 10 minutes after that, its requests still count as its user's.", expiryWords(holder.Expires))
+		}
 	case l.text == "":
 	case seen(func(v *Visit) bool { return v.Identity.User == l.text }):
 		l.Caller.Kind, is = string(accounts.User), func(v *Visit) bool { return v.Identity.User == l.text }

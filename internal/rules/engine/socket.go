@@ -49,6 +49,7 @@ type Socket struct {
 	engine    *Engine
 	handshake *admission // nil if it holds nothing for a model
 	request   stint.Request
+	holder    *stint.Identity // see Call
 	header    map[string][]string
 
 	mu      sync.Mutex

@@ -45,6 +45,9 @@ func (a *admission) gatherSocket(c *Call) {
 	}
 	if relay, ok := r.Fields.(SocketRelay); ok && len(rules) > 0 {
 		s := &Socket{engine: a.engine}
+		if a.doubt.Holder.User != "" {
+			s.holder = new(a.doubt.Holder)
+		}
 		if holds {
 			s.handshake = a
 		}
@@ -173,7 +176,7 @@ func (s *Socket) callWith(body *bodybuffer.Body, mode stint.Mode) []Call {
 	m := &socketMessage{header: s.header, body: body, asks: mode == stint.Enforce}
 	r.Fields, post.Fields = asHandshake{m}, m
 	m.post = match.View{Request: &post, BodyLimit: s.engine.current.Load().BodyLimit}
-	return []Call{{Request: &r, Filter: m, Mode: mode}}
+	return []Call{{Request: &r, Filter: m, Mode: mode, holder: s.holder}}
 }
 
 // A socketMessage is a message as a POST to the handshake's address, and the [Filter] of that request.
