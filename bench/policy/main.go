@@ -69,6 +69,8 @@ type shape struct {
 var shapes = []shape{
 	{"path", `{method: GET, path: "/api/r#/{id}"}`, "http://example.com/api/r#/42"},
 	{"host", `{host: t#.example.com, path: /api/*}`, "http://t#.example.com/api/items"},
+	{"path_regex", `{path_regex: '^/wiki#/.*/(history|diff)$'}`, "http://example.com/wiki#/Main_Page/diff"},
+	{"a wildcard host", `{host: "*.t#.example.com"}`, "http://www.t#.example.com/"},
 }
 
 func number(text string, i int) string { return strings.ReplaceAll(text, "#", fmt.Sprint(i)) }

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"strings"
+	"unicode"
 )
 
 // An expression is a regular expression, in a form for each way of matching.
@@ -35,7 +36,7 @@ func ParseRegexp(text string) (*Pattern, error) {
 	case anchoredWord.MatchString(text):
 		return nil, errors.New("a path starts with a slash, so this would never match; write it as in ^/api")
 	}
-	return &Pattern{text: text, regexp: e, names: e.exact.SubexpNames()}, nil
+	return &Pattern{text: text, regexp: e, names: e.exact.SubexpNames(), clues: e.clues()}, nil
 }
 
 func compile(source string) (e *expression, err error) {
@@ -44,6 +45,29 @@ func compile(source string) (e *expression, err error) {
 		e.lenient, err = regexp.Compile("(?is)" + source)
 	}
 	return e, err
+}
+
+// clues lists literals that all that it matches must contain, in lower case.
+func (e *expression) clues() []string {
+	parsed, _ := syntax.Parse(e.exact.String(), syntax.Perl) // it has compiled
+	return appendClues(nil, parsed)
+}
+
+// appendClues keeps to ASCII, whose letters fold in the same way in a path and in a regular
+// expression. It leaves out slashes, since a reading has no last one.
+func appendClues(clues []string, re *syntax.Regexp) []string {
+	switch re.Op {
+	case syntax.OpLiteral:
+		for _, clue := range strings.FieldsFunc(string(re.Rune), func(r rune) bool { return r == '/' || r > unicode.MaxASCII }) {
+			clues = append(clues, strings.ToLower(clue))
+		}
+	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
+		for _, part := range re.Sub {
+			clues = appendClues(clues, part)
+		}
+	default: // it may match without any one literal
+	}
+	return clues
 }
 
 // groupName spells a {name} as a group's may be.

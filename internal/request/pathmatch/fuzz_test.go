@@ -1,6 +1,7 @@
 package pathmatch
 
 import (
+	"cmp"
 	"net/url"
 	"path"
 	"strings"
@@ -21,7 +22,7 @@ func FuzzPath(f *testing.F) {
 		}
 		var tree Tree
 		var p, cleaned Path
-		tree.Add(pattern, 1)
+		tree.Add(pattern, cmp.Or(pattern.Clues()...), 1)
 		p.Set(sent)
 		reaches := pattern.Reaches(&p)
 		if found := len(tree.Find(nil, &p)) > 0; reaches && !found || found && !reaches && !strings.ContainsAny(text, "*{") || pattern.Names(&p) && !reaches {

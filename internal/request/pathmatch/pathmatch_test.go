@@ -59,7 +59,7 @@ func TestReachesAndNames(t *testing.T) {
 				var p Path
 				p.Set(sent)
 				var tree Tree
-				tree.Add(pattern, 1)
+				tree.Add(pattern, "", 1)
 				if kind < 2 && len(tree.Find(nil, &p)) == 0 {
 					t.Errorf("%s against %s: a tree does not find it", sent, c.pattern)
 				}
@@ -99,7 +99,7 @@ func TestTreeAgreesWithPatternsAndWithTheStandardLibrary(t *testing.T) {
 	var patterns []*Pattern
 	for id, text := range strings.Fields("/ /* /a /a/* /a/b /a/{x} /{x}/b /{x}/{y}/* /b/a/b") {
 		patterns = append(patterns, mustParse(t, text))
-		tree.Add(patterns[id], id)
+		tree.Add(patterns[id], "", id)
 	}
 	pieces := strings.Fields("/ / / / a b A .. . .x %2f %2e %61 ;")
 	random := rand.New(rand.NewPCG(1, 2))

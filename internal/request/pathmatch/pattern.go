@@ -18,6 +18,7 @@ type Pattern struct {
 	segments  []segment
 	subtree   bool
 	lastSlash bool
+	clues     []string
 
 	regexp *expression // in place of the segments
 }
@@ -60,6 +61,9 @@ func Parse(text string) (*Pattern, error) {
 			return nil, err
 		}
 		p.segments = append(p.segments, s)
+		if s.expression != nil {
+			p.clues = append(p.clues, s.expression.clues()...)
+		}
 	}
 	return p, nil
 }
@@ -100,6 +104,9 @@ func (p *Pattern) parseSegment(part string) (s segment, err error) {
 
 // String is the pattern as it was written.
 func (p *Pattern) String() string { return p.text }
+
+// Clues are literals in the pattern's expressions. A path that reaches it has a reading that contains them all.
+func (p *Pattern) Clues() []string { return p.clues }
 
 // Has reports whether the pattern has a {name}.
 func (p *Pattern) Has(name string) bool { return slices.Contains(p.names, name) }

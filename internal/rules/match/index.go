@@ -3,21 +3,24 @@ package match
 import (
 	"math"
 	"slices"
+	"strings"
 
+	"github.com/stint/stint/internal/core/clues"
 	"github.com/stint/stint/internal/request/pathmatch"
 )
 
-const fewMatches = 4
+// Up to this many matches, with this many values in all, are quicker to try than to look up: see BenchmarkAdmit.
+const fewMatches, fewValues = 4, 16
 
 // An Index finds the items that match a request without trying them all. Each
 // match is filed under the one of its conditions that the fewest others share:
-// a path, an address range or an exact value. One with none, such as a lone
-// wildcard, is tried on every request. A list of attributes is always the one.
+// a path, an address range, an exact value, or a literal piece of a wildcard. One with
+// none, such as a lone star, is tried on every request. A list of attributes is always the one.
 type Index struct {
 	Items []List // an item with no matches holds for every request
 	mode  Mode
 
-	few       []int // all the items, if trying each is quicker than a look-up: see BenchmarkAdmit
+	few       []int // all the items, if they are few
 	always    []int
 	proven    []bool // by item: see Proven
 	paths     *pathmatch.Tree
@@ -30,6 +33,7 @@ type Index struct {
 type valueIndex struct {
 	field Field
 	ids   map[string][]int
+	globs clues.Set
 	all   []int
 }
 
@@ -43,10 +47,13 @@ type indexKey struct {
 func NewIndex(items []List, mode Mode) Index {
 	x := Index{Items: items, mode: mode, proven: make([]bool, len(items)), positions: map[Field]int{}}
 	matches, uses := slices.Concat(items...), map[indexKey]int{}
+	values := 0
 	for _, m := range matches {
 		for i := range m.Conditions {
-			for _, h := range m.Conditions[i].indexKeys() {
-				uses[h]++
+			c := &m.Conditions[i]
+			values += len(c.paths) + len(c.globs)
+			for _, key := range c.indexKeys(nil) {
+				uses[key]++
 			}
 		}
 	}
@@ -55,9 +62,9 @@ func NewIndex(items []List, mode Mode) Index {
 			x.always = append(x.always, id)
 		}
 		for _, m := range item {
-			x.file(id, m.rarest(uses))
+			x.file(id, m.rarest(uses), uses)
 		}
-		if len(matches) <= fewMatches {
+		if len(matches) <= fewMatches && values <= fewValues {
 			x.few = append(x.few, id)
 		} else if len(item) == 1 {
 			m := item[0]
@@ -77,12 +84,29 @@ func IndexEach(matches List, mode Mode) Index {
 	return NewIndex(slices.Collect(slices.Chunk(matches, 1)), mode)
 }
 
-func (c *Condition) indexKeys() (indexKeys []indexKey) {
-	if len(c.globs)+len(c.digests)+len(c.lists) > 0 || c.Field.Kind == Method { // a request may have overrides of its method
+// indexKeys lists what the condition would be filed under. Without uses, which
+// choose one clue for each pattern, it lists every clue.
+func (c *Condition) indexKeys(uses map[indexKey]int) (indexKeys []indexKey) {
+	fitsAll := slices.ContainsFunc(c.globs, func(g Glob) bool { return slices.Max(g) == "" })
+	if fitsAll || len(c.digests)+len(c.lists) > 0 || c.Field.Kind == Method { // a request may have overrides of its method
 		return nil
+	}
+	addClues := func(all []string) {
+		if uses != nil {
+			all = []string{c.rarestClue(all, uses)}
+		}
+		for _, clue := range all {
+			indexKeys = append(indexKeys, indexKey{c.Field, clue})
+		}
 	}
 	for _, pattern := range c.paths {
 		indexKeys = append(indexKeys, indexKey{c.Field, pattern.String()})
+		if uses == nil {
+			addClues(pattern.Clues())
+		}
+	}
+	for _, glob := range c.globs {
+		addClues(glob)
 	}
 	for prefix := range c.addresses.values {
 		indexKeys = append(indexKeys, indexKey{c.Field, prefix.String()})
@@ -93,6 +117,17 @@ func (c *Condition) indexKeys() (indexKeys []indexKey) {
 	return indexKeys
 }
 
+// rarestClue picks the clue that the fewest other patterns share, and of those the longest. It is "" if there is none.
+func (c *Condition) rarestClue(all []string, uses map[indexKey]int) (rarest string) {
+	least := math.MaxInt
+	for _, clue := range all {
+		if n := uses[indexKey{c.Field, clue}]; clue != "" && (n < least || n == least && len(clue) > len(rarest)) {
+			rarest, least = clue, n
+		}
+	}
+	return rarest
+}
+
 func (m *Match) rarest(uses map[indexKey]int) (rarest *Condition) {
 	least := math.MaxInt
 	for i := range m.Conditions {
@@ -100,8 +135,8 @@ func (m *Match) rarest(uses map[indexKey]int) (rarest *Condition) {
 		if c.Field.Kind == AttrList {
 			return c
 		}
-		for _, h := range c.indexKeys() {
-			most = max(most, uses[h])
+		for _, key := range c.indexKeys(uses) {
+			most = max(most, uses[key])
 		}
 		if most > 0 && c.Field.InBody() && len(m.Conditions) > 1 {
 			continue // filing under it would read the body of every request
@@ -113,7 +148,7 @@ func (m *Match) rarest(uses map[indexKey]int) (rarest *Condition) {
 	return rarest
 }
 
-func (x *Index) file(id int, c *Condition) {
+func (x *Index) file(id int, c *Condition, uses map[indexKey]int) {
 	switch {
 	case c == nil:
 		x.always = append(x.always, id)
@@ -122,7 +157,7 @@ func (x *Index) file(id int, c *Condition) {
 			x.paths = new(pathmatch.Tree)
 		}
 		for _, pattern := range c.paths {
-			x.paths.Add(pattern, id)
+			x.paths.Add(pattern, c.rarestClue(pattern.Clues(), uses), id)
 		}
 	case c.Field.Kind == AttrList:
 		if x.lists == nil {
@@ -144,6 +179,9 @@ func (x *Index) file(id int, c *Condition) {
 		in.all = append(in.all, id)
 		for value := range c.exact {
 			in.ids[value] = append(in.ids[value], id)
+		}
+		for _, glob := range c.globs {
+			in.globs.Add(c.rarestClue(glob, uses), id)
 		}
 	}
 }
@@ -192,9 +230,11 @@ func (x *Index) candidates(v *View) []int {
 		values, sure := v.Values(in.field)
 		if !sure {
 			ids = append(ids, in.all...)
+			continue
 		}
 		for _, value := range values {
-			ids = append(ids, in.ids[in.field.fold(value)]...)
+			value = in.field.fold(value)
+			ids = in.globs.Find(append(ids, in.ids[value]...), value)
 		}
 	}
 	slices.Sort(ids)
@@ -206,9 +246,7 @@ func (x *Index) Around(m *Match) []int {
 	ids := slices.Clone(x.always)
 	for _, c := range m.Conditions {
 		if len(c.paths) > 0 && x.paths != nil {
-			var path pathmatch.Path
-			path.Set(c.paths[0].String())
-			ids = x.paths.Find(ids, &path)
+			ids = x.paths.Around(ids, c.paths[0])
 		}
 		for prefix := range c.addresses.values {
 			ids = append(ids, x.addresses.values[prefix]...)
@@ -216,6 +254,9 @@ func (x *Index) Around(m *Match) []int {
 		if i, known := x.positions[c.Field]; known {
 			for value := range c.exact {
 				ids = append(ids, x.values[i].ids[value]...)
+			}
+			for _, glob := range c.globs {
+				ids = x.values[i].globs.Find(ids, strings.Join(glob, "*"))
 			}
 		}
 	}
