@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/stint/stint"
+	"github.com/stint/stint/internal/core/clues"
 	"github.com/stint/stint/internal/core/words"
 	"github.com/stint/stint/internal/request/clientaddr"
 	"github.com/stint/stint/internal/request/pathmatch"
@@ -30,8 +31,12 @@ type Condition struct {
 	lists     []*clientaddr.Set // from files, and too long to index
 	exact     map[string]bool
 	globs     []Glob
-	digests   []string // of secrets, as Mask writes them
+	digests   map[string]bool // of secrets, as Mask writes them
 	list      listPattern
+
+	// These are nil unless there are too many paths or globs to try each.
+	pathTree  *pathmatch.Tree
+	globClues *clues.Set
 }
 
 // Add gives the condition one more value to accept, or an attribute list its next item.
@@ -70,7 +75,10 @@ func (c *Condition) Add(text string, mode Mode) error {
 	case f.Kind == Plan && strings.Contains(text, ", "):
 		return errors.New("write one plan, or a list as in [pro, vip]")
 	case f.Secrecy != Public && IsMask(text):
-		c.digests = append(c.digests, text)
+		if c.digests == nil {
+			c.digests = map[string]bool{}
+		}
+		c.digests[text] = true
 		return nil
 	}
 	glob := ParseGlob(f.fold(f.Normal(text)))
@@ -112,13 +120,7 @@ func (f Field) conceal(text string, mode Mode) string {
 func (c *Condition) holds(v *View, mode Mode) bool {
 	switch c.Field.Kind {
 	case Path:
-		path := v.ReadPath()
-		for _, pattern := range c.paths {
-			if mode == Restricting && pattern.Reaches(path) || mode == Favouring && pattern.Names(path) {
-				return true
-			}
-		}
-		return false
+		return c.holdsForPath(v.ReadPath(), mode)
 	case IP:
 		found := false
 		c.addresses.find(v.Client, func(struct{}) { found = true })
@@ -159,11 +161,11 @@ func (c *Condition) AcceptsAny(lines []string) bool {
 }
 
 func (c *Condition) accepts(value string) bool {
-	if len(c.digests) > 0 && slices.Contains(c.digests, Mask(value)) {
+	if len(c.digests) > 0 && c.digests[Mask(value)] {
 		return true
 	}
 	value = c.Field.fold(value)
-	return c.exact[value] || slices.ContainsFunc(c.globs, func(g Glob) bool { return g.Fits(value) })
+	return c.exact[value] || c.fitsGlob(value)
 }
 
 func (c Condition) covers(other Condition) bool {

@@ -20,9 +20,12 @@ type Index struct {
 	Items []List // an item with no matches holds for every request
 	mode  Mode
 
-	few       []int // all the items, if they are few
+	proven []bool // by item: see Proven
+
+	// entries has each match, in the items' order. The fields below hold positions in it.
+	entries   []entry
+	few       []int // all of them, if they are few
 	always    []int
-	proven    []bool // by item: see Proven
 	paths     *pathmatch.Tree
 	lists     *listTree
 	addresses prefixMap[[]int]
@@ -30,11 +33,17 @@ type Index struct {
 	positions map[Field]int // in values
 }
 
+type entry struct {
+	item int
+	test *Match // nil if it holds whenever it is found
+}
+
 type valueIndex struct {
-	field Field
-	ids   map[string][]int
-	globs clues.Set
-	all   []int
+	field      Field
+	ids        map[string][]int // by value, or by the digest of one
+	hasDigests bool
+	globs      clues.Set
+	all        []int
 }
 
 // An indexKey is one value that a condition can be filed under.
@@ -57,21 +66,27 @@ func NewIndex(items []List, mode Mode) Index {
 			}
 		}
 	}
+	few := len(matches) <= fewMatches && values <= fewValues
 	for id, item := range items {
 		if len(item) == 0 {
-			x.always = append(x.always, id)
+			x.always, x.entries = append(x.always, len(x.entries)), append(x.entries, entry{item: id})
 		}
 		for _, m := range item {
-			x.file(id, m.rarest(uses), uses)
-		}
-		if len(matches) <= fewMatches && values <= fewValues {
-			x.few = append(x.few, id)
-		} else if len(item) == 1 {
-			m := item[0]
-			x.proven[id] = len(m.Conditions) == 1 && len(m.Not) == 0 && m.OnlyFrom == nil && m.list() != nil && m.list().isAnchored()
+			x.file(len(x.entries), m.rarest(uses), uses)
+			if !few && len(item) == 1 && m.isAnchoredList() {
+				x.proven[id], m = true, nil
+			}
+			x.entries = append(x.entries, entry{id, m})
 		}
 	}
+	for i := 0; few && i < len(x.entries); i++ {
+		x.few = append(x.few, i)
+	}
 	return x
+}
+
+func (m *Match) isAnchoredList() bool {
+	return len(m.Conditions) == 1 && len(m.Not) == 0 && m.OnlyFrom == nil && m.list() != nil && m.list().isAnchored()
 }
 
 // Proven reports whether the look-up alone shows that an item holds, in either
@@ -88,7 +103,7 @@ func IndexEach(matches List, mode Mode) Index {
 // choose one clue for each pattern, it lists every clue.
 func (c *Condition) indexKeys(uses map[indexKey]int) (indexKeys []indexKey) {
 	fitsAll := slices.ContainsFunc(c.globs, func(g Glob) bool { return slices.Max(g) == "" })
-	if fitsAll || len(c.digests)+len(c.lists) > 0 || c.Field.Kind == Method { // a request may have overrides of its method
+	if fitsAll || len(c.lists) > 0 || c.Field.Kind == Method { // a request may have overrides of its method
 		return nil
 	}
 	addClues := func(all []string) {
@@ -110,6 +125,9 @@ func (c *Condition) indexKeys(uses map[indexKey]int) (indexKeys []indexKey) {
 	}
 	for prefix := range c.addresses.values {
 		indexKeys = append(indexKeys, indexKey{c.Field, prefix.String()})
+	}
+	for digest := range c.digests {
+		indexKeys = append(indexKeys, indexKey{c.Field, digest})
 	}
 	for value := range c.exact {
 		indexKeys = append(indexKeys, indexKey{c.Field, value})
@@ -180,6 +198,9 @@ func (x *Index) file(id int, c *Condition, uses map[indexKey]int) {
 		for value := range c.exact {
 			in.ids[value] = append(in.ids[value], id)
 		}
+		for digest := range c.digests {
+			in.ids[digest], in.hasDigests = append(in.ids[digest], id), true
+		}
 		for _, glob := range c.globs {
 			in.globs.Add(c.rarestClue(glob, uses), id)
 		}
@@ -203,10 +224,9 @@ func (x *Index) find(v *View) []int {
 		found = candidates[:0]
 	}
 	for _, id := range candidates {
-		if id != last && (x.proven[id] || len(x.Items[id]) == 0 || x.Items[id].Holds(v, x.mode)) {
-			found = append(found, id)
+		if e := &x.entries[id]; e.item != last && (e.test == nil || e.test.Holds(v, x.mode)) {
+			found, last = append(found, e.item), e.item
 		}
-		last = id
 	}
 	if cap(found) > cap(v.ids) {
 		v.ids = found
@@ -214,7 +234,7 @@ func (x *Index) find(v *View) []int {
 	return found
 }
 
-// candidates lists the items that may match, in order and perhaps with repeats.
+// candidates lists the entries that may hold, in order.
 func (x *Index) candidates(v *View) []int {
 	ids := v.ids[:0]
 	ids = append(ids, x.always...)
@@ -233,12 +253,15 @@ func (x *Index) candidates(v *View) []int {
 			continue
 		}
 		for _, value := range values {
+			if in.hasDigests {
+				ids = append(ids, in.ids[Mask(value)]...)
+			}
 			value = in.field.fold(value)
 			ids = in.globs.Find(append(ids, in.ids[value]...), value)
 		}
 	}
 	slices.Sort(ids)
-	return ids
+	return slices.Compact(ids)
 }
 
 // Around lists the items that may hold wherever m does, in order.
@@ -255,10 +278,16 @@ func (x *Index) Around(m *Match) []int {
 			for value := range c.exact {
 				ids = append(ids, x.values[i].ids[value]...)
 			}
+			for digest := range c.digests {
+				ids = append(ids, x.values[i].ids[digest]...)
+			}
 			for _, glob := range c.globs {
 				ids = x.values[i].globs.Find(ids, strings.Join(glob, "*"))
 			}
 		}
+	}
+	for i, id := range ids {
+		ids[i] = x.entries[id].item
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids)

@@ -107,11 +107,15 @@ func (r *Rule) ownPart(v *match.View, kind match.Kind) string {
 // lists both /report and /report.pdf, they are two routes, in either order.
 func (r *Rule) fromPath(v *match.View, f match.Field) string {
 	path := v.ReadPath()
-	for i, pattern := range r.Patterns {
+	var room [16]int
+	near := r.Routes.Find(room[:0], path)
+	slices.Sort(near)
+	for i, position := range near {
+		pattern := r.Patterns[position]
 		switch value, ok := pattern.Value(path, f.Name); {
 		case ok && f.Kind == match.Route:
-			for _, later := range r.Patterns[i+1:] {
-				if later.AddsSuffixTo(pattern) && later.Reaches(path) {
+			for _, position := range near[i+1:] {
+				if later := r.Patterns[position]; later.AddsSuffixTo(pattern) && later.Reaches(path) {
 					pattern = later
 				}
 			}

@@ -29,6 +29,7 @@ type Rule struct {
 	Name     string
 	When     match.List           // empty for every request
 	Patterns []*pathmatch.Pattern // the paths of When
+	Routes   *pathmatch.Tree      // of Patterns, if By reads the path
 	By       []match.Field
 	Subnet   Subnet
 	Listed   bool // When has an attr_list

@@ -77,6 +77,9 @@ func (c *checker) match(given *Match, at cursor, noun string, mode match.Mode) *
 	plain(match.AttrList, given.AttrList)
 	named(match.JSON, given.JSON) // the body comes last, so that it is read only for requests that match in all else
 	named(match.Form, given.Form)
+	for i := range m.Conditions {
+		m.Conditions[i].Index()
+	}
 	c.namesSomething(given.Not != nil && len(given.Not) == 0, at.field("not"), "not")
 	m.Not = c.matches(given.Not, at.field("not"), "not", !mode)
 

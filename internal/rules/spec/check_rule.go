@@ -104,6 +104,9 @@ func (c *checker) by(given *Rule, at cursor, r *rule.Rule) {
 			return fmt.Errorf(`no path of the rule has that segment; match one such as "/users/{%s}"`, f.Name)
 		}
 		r.By = append(r.By, f)
+		if f.Kind == match.Route || f.Kind == match.Path {
+			r.Routes = match.TreeOf(r.Patterns)
+		}
 		return nil
 	})
 	c.within(at, "ipv4_prefix", int64(given.IPv4Prefix), 1, 32)
