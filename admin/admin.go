@@ -15,6 +15,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"sync"
@@ -113,7 +114,8 @@ func New(lim *stint.Limiter, config Config) (*Handler, error) {
 
 	var stopCounting func()
 	h.tally, stopCounting = tally.Watch(lim)
-	h.alerts.shed = h.totals().Shed
+	before := h.totals()
+	h.alerts.shed, h.refusals.logged = before.Shed, before.Refused+before.Shed
 	h.join()
 	h.reach = fleet.NewQuestion(h.fleet, "reach-1", h.countRecent)
 	h.alerts.start(h.store, h.fleet.Turn)
@@ -144,11 +146,12 @@ func (h *Handler) Close() error {
 
 // observe runs on each request's goroutine.
 func (h *Handler) observe(e *stint.Event) {
-	h.hitters.Observe(e)
-	if h.config.Policy != nil { // with none, there is nothing to preview
-		h.recent.Observe(e)
+	draw := rand.Uint32() //nolint:gosec // it only picks samples, and one number serves all three
+	h.hitters.Observe(e, draw)
+	if h.config.Policy != nil { // with none, there is nothing to preview or look up
+		h.recent.Observe(e, draw)
+		h.visitors.log.Observe(e, draw)
 	}
-	h.visitors.observe(e)
 	switch {
 	case e.Kind == stint.EventBan:
 		h.alerts.noteBan(e)
@@ -164,7 +167,7 @@ func (h *Handler) tickEverySecond(ctx context.Context) {
 	}
 	periodic.Run(ctx, untilNext(), nil, func() time.Duration {
 		h.fleet.History.Update()
-		h.refusals.flush(h.log)
+		h.refusals.flush(h.log, h.totals())
 		h.visitors.tick()
 		h.alerts.board.Update(time.Now(), h.problems(ctx, time.Now()))
 		return untilNext()

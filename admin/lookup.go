@@ -37,12 +37,6 @@ func (v *visitors) start(p *policy.Policy, member *fleet.Member) {
 	})
 }
 
-func (v *visitors) observe(e *stint.Event) {
-	if v.log != nil {
-		v.log.Observe(e)
-	}
-}
-
 func (v *visitors) tick() {
 	if v.log != nil {
 		v.log.Tick()

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/stint/stint"
+	"github.com/stint/stint/internal/observe/adminapi"
 	"github.com/stint/stint/internal/observe/hitters"
 	"github.com/stint/stint/internal/request/route"
 )
@@ -12,12 +13,11 @@ import (
 // A refusalLog logs one refusal at each flush: the first since the last flush,
 // with a count of them all. A request only takes a note, so a slow log delays nobody.
 type refusalLog struct {
-	first    atomic.Pointer[[]any]
-	refusals atomic.Uint64
+	first  atomic.Pointer[[]any]
+	logged uint64 // the refusals that the lines so far stand for
 }
 
 func (s *refusalLog) note(e *stint.Event, labels *hitters.Tracker) {
-	s.refusals.Add(1)
 	if s.first.Load() != nil {
 		return
 	}
@@ -34,9 +34,11 @@ func (s *refusalLog) note(e *stint.Event, labels *hitters.Tracker) {
 	s.first.CompareAndSwap(nil, new(attrs))
 }
 
-func (s *refusalLog) flush(log *slog.Logger) {
+func (s *refusalLog) flush(log *slog.Logger, totals adminapi.Traffic) {
 	attrs := s.first.Swap(nil)
 	if attrs != nil {
-		log.Info("refused", append(*attrs, "one_of", max(s.refusals.Swap(0), 1))...)
+		all := totals.Refused + totals.Shed
+		log.Info("refused", append(*attrs, "one_of", max(all-s.logged, 1))...)
+		s.logged = all
 	}
 }

@@ -19,7 +19,7 @@ const (
 	subnetV6 = 48
 )
 
-// A Tracker is an observer that ranks callers. It is safe for concurrent use.
+// A Tracker ranks callers. It is safe for concurrent use.
 type Tracker struct {
 	showKeys bool
 	// Each has its own sampler, so that a few refusals in heavy traffic are all counted.
@@ -63,15 +63,15 @@ func New(showKeys bool) *Tracker {
 	return t
 }
 
-// Observe is a [stint.Observer]. It allocates only for text that it has not
-// seen since the last fold, and for a refused path with an ID in it.
-func (t *Tracker) Observe(e *stint.Event) {
+// Observe counts an event. Draw is a random number, by which a flood is sampled. It allocates
+// only for text that it has not seen since the last fold, and for a refused path with an ID in it.
+func (t *Tracker) Observe(e *stint.Event, draw uint32) {
 	if e.Kind != stint.EventDecision {
 		return
 	}
 	for i := range e.Results {
 		if r := &e.Results[i]; r.Effect != stint.Admitted {
-			weight := t.overLimit.weight()
+			weight := t.overLimit.weight(draw)
 			if weight > 0 {
 				t.keys.add(ruleKey{r.Rule, clip(r.Key), r.Effect, t.needsMask(r)}, weight)
 			}
@@ -81,12 +81,12 @@ func (t *Tracker) Observe(e *stint.Event) {
 	if r == nil {
 		return
 	}
-	weight := t.requests.weight()
+	weight := t.requests.weight(draw)
 	if weight > 0 {
 		t.addSender(r, weight)
 	}
 	if e.Code != "" && r.Path != "" {
-		weight := t.refusals.weight()
+		weight := t.refusals.weight(draw)
 		if weight > 0 {
 			t.routes.add(methodAndPath{clip(r.Method), route.Label(r.Path)}, weight)
 		}

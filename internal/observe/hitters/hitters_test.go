@@ -65,7 +65,7 @@ func TestTopTenAmongAMillionCallers(t *testing.T) {
 		const folds = 50
 		for i, caller := range stream {
 			key := strconv.Itoa(caller)
-			tracker.Observe(refusal(address(caller), key, "/", key))
+			tracker.Observe(refusal(address(caller), key, "/", key), rand.Uint32())
 			if (i+1)%(len(stream)/folds) == 0 {
 				tracker.Fold(start.Add(span / time.Duration(len(stream)) * time.Duration(i)))
 			}
@@ -95,10 +95,10 @@ func TestAFloodIsSampledFairlyAndHidesNoRefusal(t *testing.T) {
 	tracker := New(false)
 	const callers, each = 8, 100_000
 	for i := range each * callers { // callers in a cycle that a fixed stride would fall in with
-		tracker.Observe(&stint.Event{Request: &stint.Request{Client: netip.AddrFrom4([4]byte{192, 0, 2, byte(i % callers)})}})
+		tracker.Observe(&stint.Event{Request: &stint.Request{Client: netip.AddrFrom4([4]byte{192, 0, 2, byte(i % callers)})}}, rand.Uint32())
 	}
 	for range 3 {
-		tracker.Observe(refusal(netip.Addr{}, "k", "/", ""))
+		tracker.Observe(refusal(netip.Addr{}, "k", "/", ""), rand.Uint32())
 	}
 	tracker.Fold(start)
 	report := tracker.Report(Minute, 10)
@@ -116,7 +116,7 @@ func TestALastingFloodIsSampledFromEachFoldsStart(t *testing.T) {
 	var s sampler
 	ranked := func(events int) (n int) {
 		for range events {
-			n += int(min(s.weight(), 1))
+			n += int(min(s.weight(rand.Uint32()), 1))
 		}
 		s.turn()
 		return n
@@ -140,7 +140,7 @@ func TestWhereCountsStopBeingExact(t *testing.T) {
 	}{{1, exactPerFold, true}, {1, exactPerFold + 1, false}, {sealedSize, 2, true}, {sealedSize + 1, 2, false}} {
 		tracker := New(false)
 		for i := range c.callers * c.each {
-			tracker.Observe(refusal(netip.Addr{}, strconv.Itoa(i%c.callers), "/", ""))
+			tracker.Observe(refusal(netip.Addr{}, strconv.Itoa(i%c.callers), "/", ""), rand.Uint32())
 		}
 		tracker.Fold(start)
 		var sum int64
@@ -155,7 +155,7 @@ func TestWhereCountsStopBeingExact(t *testing.T) {
 
 func TestWindowsForget(t *testing.T) {
 	tracker := New(false)
-	tracker.Observe(refusal(netip.MustParseAddr("192.0.2.1"), "k", "/", ""))
+	tracker.Observe(refusal(netip.MustParseAddr("192.0.2.1"), "k", "/", ""), rand.Uint32())
 	for _, step := range []struct {
 		at           time.Duration
 		minute, hour int
@@ -172,10 +172,10 @@ func TestLabels(t *testing.T) {
 	tracker := New(false)
 	long := strings.Repeat("é", 500)
 	for _, client := range []string{"192.0.2.1", "::ffff:192.0.2.1", "192.0.2.2", "2001:db8:1:2::1", "2001:db8:1:2::2", "2001:db8:1:3::1"} {
-		tracker.Observe(refusal(netip.MustParseAddr(client), "u_1", "/users/"+strconv.Itoa(len(client)), "x"+long))
+		tracker.Observe(refusal(netip.MustParseAddr(client), "u_1", "/users/"+strconv.Itoa(len(client)), "x"+long), rand.Uint32())
 	}
 	for _, key := range []string{"sk-live-secret", "sk-live-secret", "198.51.100.7"} {
-		tracker.Observe(&stint.Event{Results: []stint.Result{{Rule: "code", Key: key, Effect: stint.Shadowed}}})
+		tracker.Observe(&stint.Event{Results: []stint.Result{{Rule: "code", Key: key, Effect: stint.Shadowed}}}, rand.Uint32())
 	}
 	tracker.Fold(start)
 	report := tracker.Report(Minute, 3)
@@ -229,7 +229,7 @@ func TestNothingIsLostWhileFolding(t *testing.T) {
 	for range 16 {
 		wg.Go(func() {
 			for i := range 1000 {
-				tracker.Observe(refusal(netip.MustParseAddr("192.0.2.1"), "k", "/", ""))
+				tracker.Observe(refusal(netip.MustParseAddr("192.0.2.1"), "k", "/", ""), rand.Uint32())
 				if i%100 == 0 {
 					tracker.Fold(start)
 				}
@@ -245,20 +245,24 @@ func TestNothingIsLostWhileFolding(t *testing.T) {
 
 func TestAKnownCallerAllocatesNothing(t *testing.T) {
 	tracker, e := New(false), refusal(netip.MustParseAddr("192.0.2.1"), "k", "/search", "curl/8")
-	if n := testing.AllocsPerRun(100, func() { tracker.Observe(e) }); n != 0 {
+	if n := testing.AllocsPerRun(100, func() { tracker.Observe(e, rand.Uint32()) }); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
 
-func BenchmarkObserveAFloodOfRefusals(b *testing.B) {
-	events := make([]*stint.Event, 20_000)
-	for i := range events {
-		client := netip.AddrFrom4([4]byte{10, byte(i >> 8), byte(i), 7})
-		events[i] = refusal(client, client.String(), "/products/"+strconv.Itoa(i), "Mozilla/5.0 (X11; Linux x86_64) Firefox/"+strconv.Itoa(i%200))
-	}
-	tracker := New(false)
-	b.ReportAllocs()
-	for i := 0; b.Loop(); i++ {
-		tracker.Observe(events[i%len(events)])
+func TestAHeavyFloodCostsNoMoreToRankAndKeepsItsTotal(t *testing.T) {
+	const flood = 400_000
+	var s sampler
+	random := rand.New(rand.NewPCG(1, 2))
+	for fold := range 3 {
+		var ranked, total int64
+		for range flood {
+			weight := s.weight(random.Uint32())
+			ranked, total = ranked+min(weight, 1), total+weight
+		}
+		s.turn()
+		if fold > 0 && ranked > 2*sampledPerFold || !near(total, flood, 0.2) {
+			t.Errorf("in fold %d, %d were ranked and stand for %d", fold, ranked, total)
+		}
 	}
 }

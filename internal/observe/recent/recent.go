@@ -6,13 +6,12 @@
 // the requests whose rank reaches its level. When it is full the level rises, which
 // drops half of them, and each that stays then stands for twice as many.
 //
-// So up to 200 requests a second all are kept. In a flood, most requests cost one
-// random number and one atomic load.
+// So up to 200 requests a second all are kept. A slice starts near the level that the one
+// before it needed, so in a lasting flood most requests cost one atomic load.
 package recent
 
 import (
 	"math/bits"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -29,7 +28,7 @@ const (
 	sliceSize  = 1024
 )
 
-// A Sample is an observer. The zero value is empty, and it is safe for concurrent use.
+// A Sample is the last minute's requests. The zero value is empty, and it is safe for concurrent use.
 type Sample struct {
 	level atomic.Int32 // that of the slice under way, to read with no lock
 
@@ -42,12 +41,12 @@ type slice struct {
 	requests []*request
 }
 
-// Observe is a [stint.Observer].
-func (s *Sample) Observe(e *stint.Event) {
+// Observe may keep an event's request. Draw is a random number, which gives its rank.
+func (s *Sample) Observe(e *stint.Event, draw uint32) {
 	if e.Kind != stint.EventDecision {
 		return
 	}
-	if rank := int32(bits.TrailingZeros32(rand.Uint32())); rank >= s.level.Load() {
+	if rank := int32(bits.TrailingZeros32(draw)); rank >= s.level.Load() {
 		s.add(keep(e, rank))
 	}
 }
@@ -70,9 +69,11 @@ func (s *Sample) add(r *request) {
 func (s *Sample) Turn() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	seen := uint(len(s.slices[0].requests)) << s.slices[0].level
+	level := int32(bits.Len(seen / (2 * sliceSize)))
 	copy(s.slices[1:], s.slices[:])
-	s.slices[0] = slice{}
-	s.level.Store(0)
+	s.slices[0] = slice{level: level}
+	s.level.Store(level)
 }
 
 // snapshot lets a count go on with no lock held. A slice that has ended never changes.

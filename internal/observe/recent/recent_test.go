@@ -3,6 +3,7 @@ package recent
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strings"
@@ -49,7 +50,7 @@ func TestLightTrafficIsCountedAsTheRuleWouldMatchIt(t *testing.T) {
 			e := get(i, path)
 			e.Request.Identity.User = []string{"", "ann"}[i%2]
 			e.Request.Fields = headers{"User-Agent": {fmt.Sprintf("Mozilla/5.0 (GreedyBot/%d)", i%3)}}
-			s.Observe(e)
+			s.Observe(e, rand.Uint32())
 			events = append(events, e)
 		}
 	}
@@ -92,7 +93,7 @@ func TestAFloodIsEstimatedInBoundedMemory(t *testing.T) {
 		senders.Go(func() {
 			e := get(sender, []string{"/search", "/"}[sender%2])
 			for range total / 4 {
-				s.Observe(e)
+				s.Observe(e, rand.Uint32())
 			}
 		})
 	}
@@ -110,7 +111,7 @@ func TestCallersOfSeveralNodesAreCountedOnce(t *testing.T) {
 		for node := range c.nodes {
 			var s Sample
 			for i := range c.each {
-				s.Observe(get(node*c.each/2+i, "/"))
+				s.Observe(get(node*c.each/2+i, "/"), rand.Uint32())
 			}
 			all.Add(s.Count(Query{}))
 		}
@@ -133,20 +134,6 @@ func TestNoCredentialAndNoLongTextIsKept(t *testing.T) {
 	}
 }
 
-// BenchmarkObserve is a flood of 100,000 requests a second.
-func BenchmarkObserve(b *testing.B) {
-	var s Sample
-	e := get(1, "/users/42/posts")
-	e.Request.Fields = headers{"User-Agent": {"Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko)"}}
-	e.Results = []stint.Result{{Rule: "guests", Key: "10.0.0.1"}}
-	for i := 0; b.Loop(); i++ {
-		if i%500_000 == 0 {
-			s.Turn()
-		}
-		s.Observe(e)
-	}
-}
-
 // BenchmarkKeep is the cost of a request in light traffic, where each is kept.
 func BenchmarkKeep(b *testing.B) {
 	e := get(1, "/users/42/posts")
@@ -154,5 +141,24 @@ func BenchmarkKeep(b *testing.B) {
 	e.Results = []stint.Result{{Rule: "guests", Key: "10.0.0.1"}}
 	for b.Loop() {
 		keep(e, 0)
+	}
+}
+
+func TestASliceStartsAtTheLevelThatTheLastNeeded(t *testing.T) {
+	var s Sample
+	e, random := get(1, "/"), rand.New(rand.NewPCG(1, 2))
+	for _, step := range []struct {
+		requests  int
+		nextLevel int32
+	}{{sliceSize, 0}, {100_000, 6}, {100_000, 6}, {100, 0}} {
+		for range step.requests {
+			s.Observe(e, random.Uint32())
+		}
+		if s.Turn(); s.level.Load() != step.nextLevel {
+			t.Errorf("after %d requests the level is %d, want %d", step.requests, s.level.Load(), step.nextLevel)
+		}
+	}
+	if got := s.Count(Query{}).All.Requests; got < 180_000 || got > 220_000 {
+		t.Errorf("it counts %d of 201,124 requests", got)
 	}
 }

@@ -34,10 +34,20 @@ func lowerBound(bucket int) time.Duration {
 }
 
 // Read copies the counts.
-func (h *Histogram) Read() Distribution {
-	d := Distribution{Sum: time.Duration(h.sum.Load())}
-	load(d.counts[:], h.counts[:])
+func (h *Histogram) Read() (d Distribution) {
+	h.addTo(&d)
 	return d
+}
+
+// addTo adds the counts to d, and returns their total.
+func (h *Histogram) addTo(d *Distribution) (total uint64) {
+	d.Sum += time.Duration(h.sum.Load())
+	for i := range h.counts {
+		n := h.counts[i].Load()
+		d.counts[i] += n
+		total += n
+	}
+	return total
 }
 
 // A Distribution is a histogram at one time.

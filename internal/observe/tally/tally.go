@@ -29,12 +29,12 @@ const effects = int(stint.Shadowed) + 1
 // A Tally counts events. Get one from [Watch], and read it with [Tally.Counts].
 // It takes no lock once it has seen each rule.
 type Tally struct {
-	requests      [len(Codes)]atomic.Uint64
+	// decisions counts a request and its duration in one addition: see BenchmarkObserveAFlood in admin.
+	decisions     [len(Codes)]Histogram
 	fallbacks     atomic.Uint64
 	reloads       atomic.Uint64
 	reloadErrors  atomic.Uint64
 	reloadFailing atomic.Bool
-	latency       Histogram
 
 	// rules is copied to add a name. A plain map is read in half the time of a sync.Map: see bench/policy.
 	rules  atomic.Pointer[map[string]*ruleTally]
@@ -77,8 +77,7 @@ func (t *Tally) decision(e *stint.Event) {
 	for code < len(Codes)-1 && Codes[code] != e.Code {
 		code++
 	}
-	t.requests[code].Add(1)
-	t.latency.Add(e.Duration)
+	t.decisions[code].Add(e.Duration)
 	for i := range e.Results {
 		r := &e.Results[i]
 		rule := t.rule(r.Rule)
@@ -150,12 +149,16 @@ type RuleCounts struct {
 func (t *Tally) Counts() Counts {
 	c := Counts{
 		Fallbacks: t.fallbacks.Load(), Reloads: t.reloads.Load(), ReloadErrors: t.reloadErrors.Load(),
-		ReloadFailing: t.reloadFailing.Load(), Latency: t.latency.Read(), Rules: map[string]RuleCounts{},
+		ReloadFailing: t.reloadFailing.Load(), Rules: map[string]RuleCounts{},
 	}
-	load(c.Requests[:], t.requests[:])
+	for code := range t.decisions {
+		c.Requests[code] = t.decisions[code].addTo(&c.Latency)
+	}
 	for name, rule := range t.byName() {
 		counts := RuleCounts{Bans: rule.bans.Load(), Refunded: rule.refunded.Load(), Charged: rule.charged.Load()}
-		load(counts.Effects[:], rule.effects[:])
+		for effect := range rule.effects {
+			counts.Effects[effect] = rule.effects[effect].Load()
+		}
 		c.Rules[name] = counts
 	}
 	return c
@@ -175,10 +178,4 @@ func (c *Counts) Split() (admitted, refused, shed uint64) {
 		}
 	}
 	return admitted, refused, shed
-}
-
-func load(into []uint64, from []atomic.Uint64) {
-	for i := range from {
-		into[i] = from[i].Load()
-	}
 }

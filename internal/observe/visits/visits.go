@@ -11,7 +11,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"hash/maphash"
-	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 
@@ -26,6 +25,9 @@ const (
 	// perClass is how many visits for one table are noted in a second. Of the rest, 1 in sampleOneIn is.
 	perClass    = 1000
 	sampleOneIn = 256
+	// floodSamples is how many of those in one second leave the next with only the sample. That is
+	// about 16,000 requests from many callers, when noting more would only push each out sooner.
+	floodSamples = 64
 )
 
 // A Name is the digest of what a visit is filed under. It may be sent to other nodes, even if the text is a secret.
@@ -37,7 +39,7 @@ func NameOf(text string) Name {
 	return Name(binary.BigEndian.Uint64(sum[:]))
 }
 
-// A Log is an observer that remembers visits. It is safe for concurrent use.
+// A Log remembers visits. It is safe for concurrent use.
 type Log struct {
 	summarise func(*stint.Event) (*engine.Visit, []string)
 	seed      maphash.Seed
@@ -62,13 +64,16 @@ func New(summarise func(*stint.Event) (*engine.Visit, []string)) *Log {
 func (l *Log) Tick() {
 	l.second.Add(1)
 	for _, c := range []*class{&l.refused, &l.admitted} {
-		c.notedVerified.Store(0)
-		c.notedOpen.Store(0)
+		for _, noted := range []*atomic.Int64{&c.notedVerified, &c.notedOpen} {
+			if noted.Swap(0) >= perClass+floodSamples {
+				noted.Store(perClass)
+			}
+		}
 	}
 }
 
-// Observe is a [stint.Observer]. It allocates only for a visit that it notes.
-func (l *Log) Observe(e *stint.Event) {
+// Observe may note an event as a visit, and allocates only then. Draw is a random number, by which a flood is sampled.
+func (l *Log) Observe(e *stint.Event, draw uint32) {
 	if e.Kind != stint.EventDecision {
 		return
 	}
@@ -80,13 +85,10 @@ func (l *Log) Observe(e *stint.Event) {
 	if e.Request != nil && e.Request.Identity != (stint.Identity{}) {
 		noted = &c.notedVerified
 	}
-	spent := noted.Load() >= perClass
-	if spent && rand.Uint32()%sampleOneIn != 0 || !l.isFresh(e) { //nolint:gosec // only a sample
+	if noted.Load() >= perClass && draw%sampleOneIn != 0 || !l.isFresh(e) {
 		return
 	}
-	if !spent {
-		noted.Add(1)
-	}
+	noted.Add(1)
 	visit, names := l.summarise(e)
 	for _, name := range names {
 		c.open.add(l.seed, NameOf(name), visit)

@@ -2,6 +2,7 @@ package visits
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"runtime"
 	"testing"
@@ -38,7 +39,7 @@ func address(i int) netip.Addr {
 }
 
 func (r *rig) refuse(i int, user, path string) {
-	r.Observe(&stint.Event{Code: stint.CodeRateLimited, Request: &stint.Request{Client: address(i), Path: path, Identity: stint.Identity{User: user}}})
+	r.Observe(&stint.Event{Code: stint.CodeRateLimited, Request: &stint.Request{Client: address(i), Path: path, Identity: stint.Identity{User: user}}}, rand.Uint32())
 }
 
 func (r *rig) routes(name string) (routes string) {
@@ -115,10 +116,25 @@ func TestNoFloodWipesOthersOrGrowsMemory(t *testing.T) {
 func TestAFloodingCallerCostsNoAllocationAndCrowdsNobodyOut(t *testing.T) {
 	r := newRig()
 	e := &stint.Event{Code: stint.CodeRateLimited, Request: &stint.Request{Client: address(1)}}
-	if allocs := testing.AllocsPerRun(10*perClass, func() { r.Observe(e) }); allocs != 0 || r.noted != perCaller {
+	if allocs := testing.AllocsPerRun(10*perClass, func() { r.Observe(e, rand.Uint32()) }); allocs != 0 || r.noted != perCaller {
 		t.Errorf("%v allocations each, and %d visits noted", allocs, r.noted)
 	}
 	if r.refuse(2, "", "/mine"); r.routes("11.0.0.2") != "/mine" {
 		t.Error("another caller's refusal in the same second is lost")
+	}
+}
+
+func TestAFloodFromManyIsOnlySampledUntilItEnds(t *testing.T) {
+	r := newRig()
+	for _, step := range []struct{ callers, least, most int }{
+		{50_000, perClass, perClass + 400}, {50_000, 100, 400}, {100, 0, 20}, {100, 100, 100},
+	} {
+		r.noted = 0
+		for i := range step.callers {
+			r.refuse(i, "", "/")
+		}
+		if r.pass(time.Second); r.noted < step.least || r.noted > step.most {
+			t.Errorf("%d visits were noted, want %+v", r.noted, step)
+		}
 	}
 }
