@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
@@ -8,6 +9,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math/big"
 	"slices"
 	"strings"
@@ -27,7 +29,11 @@ var curves = map[string]elliptic.Curve{"P-256": elliptic.P256(), "P-384": ellipt
 // include secrets, which prove nothing once they are published.
 func parseJWKS(data []byte) (*keySet, error) {
 	var document struct{ Keys []json.RawMessage }
-	if json.Unmarshal(data, &document) != nil || document.Keys == nil {
+	err := json.Unmarshal(data, &document)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && bytes.Contains(data, []byte(`"keys"`)) {
+		return nil, fmt.Errorf("the key set is not valid JSON, at byte %d: %w", syntax.Offset, err)
+	}
+	if err != nil || document.Keys == nil {
 		return nil, errors.New(`the reply is not a key set; jwks_url is the "jwks_uri" in the provider's openid-configuration`)
 	}
 	s := &keySet{}

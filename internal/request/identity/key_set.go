@@ -12,8 +12,11 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"slices"
 
 	"github.com/golang-jwt/jwt/v5"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/stint/stint/internal/core/yamlfile"
 )
@@ -23,6 +26,8 @@ const minRSA, maxRSA = 2048, 8192
 
 var (
 	variableShape = regexp.MustCompile(`^[A-Z]+(_[A-Z0-9]+)*$`)
+	// lineBreaks are of any system, and take in the indentation that comes with a pasted key.
+	lineBreaks = regexp.MustCompile(`\s*[\r\n]\s*|^\s+`)
 	// placeholder is what a shell or a template would have filled in. As a secret, anyone could guess it.
 	placeholder = regexp.MustCompile(`^(\$[A-Z][A-Z0-9_]*|\$\{.*\}|\$\(.*\)|\$?\{\{.*\}\}|%[A-Z0-9_]+%|(?i:env):\w+)$`)
 )
@@ -68,7 +73,8 @@ func loadKeys(config JWTConfig, locate func(string) string) (*keySet, error) {
 	literal := func(text string) ([]byte, error) { return []byte(text), nil }
 	file := func(name string) ([]byte, error) {
 		data, err := yamlfile.ReadFile(locate(name))
-		return bytes.TrimRight(bytes.TrimPrefix(data, []byte("\uFEFF")), "\r\n"), err
+		data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data) // a secret need not be text
+		return data, err
 	}
 	secretFile := func(name string) ([]byte, error) {
 		data, err := file(name)
@@ -112,20 +118,26 @@ func variable(name string) ([]byte, error) {
 	return nil, fmt.Errorf("the environment variable %s is empty or not set", name)
 }
 
+// addSecret takes a secret with and without the blanks around it, since applications differ in what they trim.
 func (s *keySet) addSecret(secret []byte) error {
+	trimmed := bytes.Trim(secret, " \t\r\n")
 	switch {
-	case len(secret) == 0:
+	case len(trimmed) == 0:
 		return errors.New("the secret is empty")
 	case bytes.Contains(secret, []byte("-----BEGIN")):
 		return errors.New("this is a PEM key, with which anyone could sign; put it under public_key or public_key_file")
-	case placeholder.Match(secret):
+	case placeholder.Match(trimmed):
 		return errors.New("variables are not expanded; write secret_env: NAME")
 	}
-	s.keys = append(s.keys, key{material: secret})
+	for _, form := range slices.CompactFunc([][]byte{trimmed, bytes.TrimRight(secret, "\r\n"), secret}, bytes.Equal) {
+		s.keys = append(s.keys, key{material: form})
+	}
 	return nil
 }
 
 func (s *keySet) addPEM(data []byte) error {
+	data = lineBreaks.ReplaceAll(data, []byte("\n"))
+	want := len(s.keys) + bytes.Count(data, []byte("-----BEGIN")) // pem.Decode passes over a broken block
 	block, rest := pem.Decode(data)
 	if block == nil {
 		return errors.New("there is no PEM key here; it starts with a line such as -----BEGIN PUBLIC KEY-----")
@@ -139,6 +151,9 @@ func (s *keySet) addPEM(data []byte) error {
 			return err
 		}
 		s.keys = append(s.keys, key{material: public})
+	}
+	if len(s.keys) < want {
+		return errors.New("one of the keys is cut short or damaged; copy it again, from its BEGIN line to its END line")
 	}
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/stint/stint/internal/core/yamlfile"
 	"github.com/stint/stint/internal/request/clientaddr"
 )
 
@@ -237,7 +238,11 @@ func (r *remoteKeys) fetch() ([]byte, error) {
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("the reply has status %d", response.StatusCode)
 	}
-	return io.ReadAll(io.LimitReader(response.Body, maxJWKSSize))
+	data, err := io.ReadAll(io.LimitReader(response.Body, maxJWKSSize+1))
+	if len(data) > maxJWKSSize {
+		return nil, errors.New("the reply is over 1 MiB, which is too large for a key set")
+	}
+	return []byte(yamlfile.Text(data)), err // a web server sends a file's byte-order mark too
 }
 
 func (r *remoteKeys) close() {

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/testing/fakerequest"
@@ -314,5 +315,33 @@ func BenchmarkCachedToken(b *testing.B) {
 				r.Resolve(b.Context(), request)
 			}
 		})
+	}
+}
+
+func TestSigningKeysAsPeopleSaveThem(t *testing.T) {
+	utf16 := func(text string) string {
+		return must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text))
+	}
+	token, keys := sign("EdDSA", edKey, "k", claims{"sub": "kim"}), publicPEM(ecKey.Public())+publicPEM(edKey.Public())
+	for _, text := range []string{utf16(keys), strings.ReplaceAll(keys, "\n", "\r"), strings.ReplaceAll(keys, "\n", " \n    ")} {
+		if r := resolver(t, Config{JWT: &JWTConfig{PublicKeyFile: []string{write(t, text)}}}); bearer(t, r, token).User != "kim" {
+			t.Errorf("the last key is not read from %q", text)
+		}
+	}
+	if _, err := New(Config{JWT: &JWTConfig{PublicKey: []string{keys[:len(keys)-40]}}}); err == nil || !strings.Contains(err.Error(), "cut short") {
+		t.Errorf("a key that is cut short gives %v", err)
+	}
+	for text, signedWith := range map[string]string{
+		utf16(secret + "\r\n"): secret, secret + " \n\n": secret, secret + " \n": secret + " ", secret + "\n": secret + "\n", "\x80\xff": "\x80\xff",
+	} {
+		r := resolver(t, Config{JWT: &JWTConfig{SecretFile: []string{write(t, text)}}})
+		if bearer(t, r, sign("HS256", []byte(signedWith), "", claims{"sub": "kim"})).User != "kim" {
+			t.Errorf("the file %q does not verify the secret %q", text, signedWith)
+		}
+	}
+	var p provider
+	p.reply.Store("\uFEFF" + edJWKS("k"))
+	if bearer(t, p.resolver(t, nil), edToken("k")).User == "" {
+		t.Error("a key set with a byte-order mark is not read")
 	}
 }
