@@ -111,6 +111,7 @@ func TestTheCauseComesFirstAndItsActionClearsIt(t *testing.T) {
 		{"a temporary limit", "", `"action": "limit", "match": {"path": "/login"}, "rate": "2/day"`, []string{"fay", ann}, "An operator has limited path /login to 2/day"},
 		{"a block on a range", "", `"action": "block", "match": {"ip": "192.0.2.0/24"}, "note": "abuse"`, []string{"fay", ann, "192.0.2.77"}, "blocked ip 192.0.2.0/24. Note: abuse"},
 		{"a block on an agent", "", `"action": "block", "match": {"header": {"User-Agent": "Bot*"}}`, []string{"fay", ann}, "blocked header:User-Agent Bot*"},
+		{"a block on a body field", "", `"action": "block", "match": {"json": {"email": "ann@*"}}`, []string{"fay", ann}, "blocked json:email ann@*"},
 		{"a block on a key", "", `"action": "block", "rule": "users", "key": "fay"`, []string{"fay", fileKey, ann}, "blocked user fay under rule users"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -46,7 +46,7 @@ type VisitClaim struct {
 	Refused bool   `json:"refused,omitempty"`
 }
 
-// VisitOf summarises a decision's event, while an observer has it. It reads no body.
+// VisitOf summarises a decision's event, while an observer has it. It waits for no body.
 // The names are those that a look-up should find the visit by, apart from its identity.
 func (e *Engine) VisitOf(event *stint.Event) (visit *Visit, names []string) {
 	now, p, r := e.limiter.Store().Now(), e.current.Load(), event.Request
@@ -113,13 +113,14 @@ func (e *Engine) survey(event *stint.Event, visit *Visit) {
 	request := *event.Request // matching writes to it
 	v, met := &a.view, new(metRules)
 	v.Reset(&request)
-	v.Withheld = bodybuffer.Unread(&request)
+	v.Withheld, v.Wanted = bodybuffer.Unread(&request), false
 	defer func() { v.Withheld, v.Wanted = false, false }()
-	for _, i := range a.policy.block.Find(v) {
-		visit.Blocks = append(visit.Blocks, a.policy.block.Items[i].String())
-	}
-	for _, i := range a.changes.block.index.Find(v) {
-		visit.Blocks = append(visit.Blocks, a.changes.block.items[i].ID)
+	visit.Blocks = a.blocksMet()
+	if visit.Blocks == nil && v.Wanted && event.Code == stint.CodeBlocked && bodybuffer.Of(&request) != nil {
+		v.Withheld = false // the decision has read as much of the body as this will
+		visit.Blocks = a.blocksMet()
+		v.Withheld = true
+		v.ForgetBody()
 	}
 	a.match(&Call{Request: &request, Mode: stint.Force, Filter: met}) // Force passes over blocks and bans
 	for _, r := range *met {
@@ -142,6 +143,17 @@ func (e *Engine) survey(event *stint.Event, visit *Visit) {
 			}
 		}
 	}
+}
+
+// blocksMet is [Visit.Blocks] for the request in view.
+func (a *admission) blocksMet() (blocks []string) {
+	for _, i := range a.policy.block.Find(&a.view) {
+		blocks = append(blocks, a.policy.block.Items[i].String())
+	}
+	for _, i := range a.changes.block.index.Find(&a.view) {
+		blocks = append(blocks, a.changes.block.items[i].ID)
+	}
+	return blocks
 }
 
 // idOf tells temporary limits apart, which all have one name.
