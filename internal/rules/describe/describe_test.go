@@ -60,6 +60,7 @@ func TestWarnings(t *testing.T) {
 		"rules: []\nexempt: {path: /health/}":                                                  "",
 		"rules: []\nprices: {default: {input: 3e-06, output: 1.5e-05}}":                        "prices for one token",
 		"rules: []\nprices: {default: {input: 0, output: 0}}":                                  "",
+		"rules: []\nexempt: {plan: a}\nidentity: {jwt: {secret: s}}":                           "only through its account",
 		"rules: []\nexempt: {plan: internal}":                                                  "gives a plan",
 		"rules: []\ntrusted_proxies: 0.0.0.0/0":                                                "trusts every peer",
 		"overload: {priorities: {high: {header: {X-P: 1}}}}":                                   "may not raise",

@@ -68,7 +68,11 @@ func (w warner) prices() {
 func (w warner) noSource(ms match.List) {
 	for _, m := range ms {
 		for _, f := range (match.List{m}).Fields() {
-			if f.Identifies() && !w.Identity.Knows(f) {
+			switch {
+			case !f.Identifies() || w.Identity.Knows(f):
+			case f.Kind == match.Plan && w.Identity.Knows(match.Field{Kind: match.Anonymous}):
+				w.Add(m.At, "nothing under identity gives a plan, so a caller has one here only through its account; add a source, or give accounts their plans")
+			default:
 				w.Add(m.At, "nothing under identity gives %s, so all callers look alike here; add a source", spec.IdentityNoun(f))
 			}
 		}
@@ -145,8 +149,10 @@ func (w warner) plans(r *rule.Rule) {
 	if len(r.Plans) == 0 {
 		return
 	}
-	if f := (match.Field{Kind: match.Plan}); !w.Identity.Knows(f) {
+	if !w.Identity.Knows(match.Field{Kind: match.Anonymous}) {
 		w.Add(r.At, "nothing under identity gives a plan, so no caller gets the plans of rule %q; add a source", r.Name)
+	} else if !w.Identity.Knows(match.Field{Kind: match.Plan}) {
+		w.Add(r.At, "nothing under identity gives a plan, so a caller gets the plans of rule %q only through its account; add a source, or give accounts their plans", r.Name)
 	}
 	base := r.Base.Limit.Config()
 	around, _ := w.neighbours.of(r) // if they are too many, Warnings says so

@@ -265,3 +265,13 @@ func TestAMeteredQuotaWithCountRenewsOnTheBillingDay(t *testing.T) {
 	b.passes(3, 5, call{org: "a"})
 	b.metered("all", "a=3/3 Dec17..Jan17", "a=3/3 Jan17..Feb17")
 }
+
+func TestAPreflightIsMeteredOnceUnderASharedRule(t *testing.T) {
+	b := load(t, "rules: [{name: own, by: ip, rate: 9/s}, {name: sites, by: host, rate: 99/month, meter: true}]")
+	b.passes(3, 3, call{method: "OPTIONS", headers: []string{"Origin", "https://a.example", "Access-Control-Request-Method", "GET"}})
+	page, err := b.Metered(t.Context(), policy.MeteredQuery{Period: "current"})
+	must(t, err)
+	if len(page.Rows) != 1 || page.Rows[0].Used != 3 {
+		t.Errorf("want one row with 3 used, got %+v", page.Rows)
+	}
+}

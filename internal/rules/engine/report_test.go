@@ -62,3 +62,10 @@ func TestEventsCarryTheCallsContext(t *testing.T) {
 		equal(t, id.User, "ann")
 	}
 }
+
+func TestACreditOfMoneyIsReportedAsMoney(t *testing.T) {
+	b := load(t, "rules: {name: budget, by: ip, rate: $5/month, cost: $1}")
+	b.passes(2, 2, call{})
+	must(t, b.Credit(t.Context(), "budget", "192.0.2.1", 1_000_000))
+	equal(t, b.eventsOf(stint.EventSettlement)[0].Results[0].Money, true)
+}

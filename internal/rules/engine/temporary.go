@@ -155,7 +155,8 @@ func (e *Engine) vetMatch(t *Temporary) error {
 		return mistake.Invalid("%v", err)
 	}
 	for _, f := range r.Fields() {
-		if f.Identifies() && f.Kind != match.Anonymous && !p.Identity.Knows(f) {
+		fromAccount := f.Kind == match.Plan && p.Identity.Knows(match.Field{Kind: match.Anonymous})
+		if f.Identifies() && f.Kind != match.Anonymous && !fromAccount && !p.Identity.Knows(f) {
 			return mistake.Invalid("the policy has no source for %s, so this would never apply; use ip, or add one under identity", f)
 		}
 	}

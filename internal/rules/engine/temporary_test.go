@@ -120,3 +120,12 @@ rules:
 	equal(t, errors.Is(b.Reset(t.Context(), "nope", "u"), policy.ErrNotFound), true)
 	equal(t, errors.Is(b.Credit(t.Context(), "user", "u", -1), policy.ErrInvalid), true)
 }
+
+func TestAPlanThatOnlyAnAccountGivesCanBeBlocked(t *testing.T) {
+	b := load(t, "identity: {headers: {from: 192.0.2.1, user: X-User}}\nrules: {name: r, by: user, rate: 9/s}")
+	must(t, b.SetAccount(t.Context(), policy.Account{Kind: "user", Name: "kim", Plan: "trial"}))
+	_, err := b.Impose(t.Context(), policy.Temporary{Action: "block", Match: []byte(`{"plan": "trial"}`)}, time.Hour)
+	must(t, err)
+	b.passes(0, 1, call{headers: []string{"X-User", "kim"}})
+	b.passes(1, 1, call{headers: []string{"X-User", "lee"}})
+}

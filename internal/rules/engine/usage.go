@@ -47,7 +47,9 @@ func (e *Engine) Usage(ctx context.Context, name, key, plan string) ([]Usage, er
 			return nil, err
 		}
 		list[i] = usageOf(t.rule, &ops[0])
-		_, list[i].Banned = e.bans.ends(t.rule.Name, t.key)
+		if t.rule.Ban != nil { // a ban's record outlasts a reload that stops the rule banning
+			_, list[i].Banned = e.bans.ends(t.rule.Name, t.key)
+		}
 	}
 	return list, nil
 }
@@ -100,7 +102,7 @@ func (e *Engine) Credit(ctx context.Context, name, key string, amount int64) err
 	}
 	e.events.Emit(&stint.Event{
 		Kind: stint.EventSettlement, Context: ctx,
-		Results: []stint.Result{{Rule: name, Key: targets[0].key, Masked: true, Cost: -amount}},
+		Results: []stint.Result{{Rule: name, Key: targets[0].key, Masked: true, Cost: -amount, Money: targets[0].rule.Money}},
 	})
 	return nil
 }
