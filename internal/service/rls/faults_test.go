@@ -1,8 +1,10 @@
 package rls
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
@@ -110,4 +112,57 @@ func TestTheFiguresAreOnlyInTheStatuses(t *testing.T) {
 			}
 		}
 	}
+}
+
+// askAt is for tests that move the clock.
+func askAt(t *testing.T, rules string, now *time.Time) func(*descriptor) (admitted bool, remaining uint32) {
+	s := serveAt(t, rules, now)
+	return func(d *descriptor) (bool, uint32) {
+		t.Helper()
+		response, err := s.ShouldRateLimit(t.Context(), &rlsv3.RateLimitRequest{Domain: "edge", Descriptors: []*descriptor{d}})
+		must(t, err)
+		return response.GetOverallCode() == rlsv3.RateLimitResponse_OK, response.GetStatuses()[0].GetLimitRemaining()
+	}
+}
+
+func TestEachCheckLetsOnlyOneRefusedCostBeSpent(t *testing.T) {
+	for _, gap := range []time.Duration{0, 59 * time.Minute} { // the second crosses the hour
+		now := time.Date(2030, 1, 1, 0, 30, 0, 0, time.UTC)
+		ask := askAt(t, `rules: [{name: tokens, by: "attr:org", rate: 1000/month, meter: true}]`, &now)
+		ask(costing("org=a", 0, false))
+		ask(costing("org=a", 0, false))
+		now = now.Add(gap)
+		for range 50 {
+			ask(costing("org=a", 1100, false))
+		}
+		_, remaining := ask(costing("org=a", 1300, true))
+		equal(t, fmt.Sprint("after ", gap, ", two costs of 1,100 and a refund of 1,300 leave"), remaining, 100)
+	}
+}
+
+func TestOneCallersCheckDoesNotSpendAnothersRefusedCost(t *testing.T) {
+	e := start(t, `rules: [{name: all, by: global, rate: 1000/month}]`)
+	e.expect("OK all:1000", costing("org=a", 0, false))
+	e.expect("OVER_LIMIT all:1000!", costing("org=b", 5000, false))
+	e.expect("OK all:999", entries("org=c"))
+}
+
+func TestACostAtTheEndOfAStreamIsSpentThoughItsCallerIsBannedByThen(t *testing.T) {
+	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	ask := askAt(t, `
+rules:
+  - {name: tokens, match: {attr: {kind: llm}}, by: "attr:org", rate: 1000/month}
+  - {name: calls, by: "attr:org", rate: 500/s, ban: {after: 1/min, for: 1m}}`, &now)
+	ask(costing("org=a kind=llm", 0, false))
+	for range 4 {
+		ask(costing("org=a", 400, false))
+	}
+	now = now.Add(10 * time.Second)
+	admitted, _ := ask(costing("org=a kind=llm", 300, false))
+	equal(t, "admitted while banned", admitted, false)
+	now = now.Add(time.Hour)
+	ask(costing("org=a kind=llm", 400, false))
+	now = now.Add(time.Hour)
+	_, remaining := ask(costing("org=a kind=llm", 1, false))
+	equal(t, "tokens left", remaining, 299)
 }

@@ -115,11 +115,8 @@ func (d *descriptorView) Decided(r *rule.Rule, op *stint.Op) {
 			op.Limit, op.Verdict.Remaining = s.zero, 0
 		}
 	}
-	whole := forWholeDescriptor(r)
-	if whole && (d.counted == nil || op.Decision().Stricter(d.decision)) {
+	d.decided = true
+	if forWholeDescriptor(r) && (d.counted == nil || op.Decision().Stricter(d.decision)) {
 		d.counted, d.decision = r, op.Decision()
-	}
-	if whole || d.hasOwnCost || d.refunds {
-		d.question.verdicts = append(d.question.verdicts, verdict{d, r.Name, op.Key, op.Verdict.Allowed || !r.Over.Refuses()})
 	}
 }

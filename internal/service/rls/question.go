@@ -37,7 +37,6 @@ type question struct {
 	calls       []engine.Call
 	attrs       []match.Attribute // of all the descriptors
 	claimed     []claim
-	verdicts    []verdict
 }
 
 // A descriptorView is the request as one of Envoy's descriptors shows it. Its attributes
@@ -48,6 +47,7 @@ type descriptorView struct {
 	mode                stint.Mode
 	attrs               []match.Attribute
 	hasOwnCost, refunds bool
+	decided             bool // some rule has counted it
 
 	rate        stint.Rate // its own limit, if it has one
 	rateTaken   bool       // by a rule of the policy
@@ -68,8 +68,7 @@ func (q *question) release() {
 	clear(q.calls)
 	clear(q.claimed)
 	clear(q.attrs)
-	clear(q.verdicts)
-	*q = question{descriptors: q.descriptors[:0], calls: q.calls[:0], attrs: q.attrs[:0], claimed: q.claimed[:0], verdicts: q.verdicts[:0]}
+	*q = question{descriptors: q.descriptors[:0], calls: q.calls[:0], attrs: q.attrs[:0], claimed: q.claimed[:0]}
 	questions.Put(q)
 }
 

@@ -70,15 +70,11 @@ func (s *service) ShouldRateLimit(ctx context.Context, request *rlsv3.RateLimitR
 
 // settle spends the costs that came at the end of a stream and did not fit.
 func (s *service) settle(ctx context.Context, q *question, admitted bool) error {
-	if len(q.verdicts) == 0 {
-		return nil
-	}
-	ctx = context.WithoutCancel(ctx) // the work is done, whether or not Envoy still waits
 	owes, err := s.streams.owes(ctx, q, admitted)
 	if owes {
-		var t stint.Ticket
-		t, err = s.engine.Decide(ctx, q.charges())
+		t, failure := s.engine.Decide(context.WithoutCancel(ctx), q.charges()) // the work is done, whether or not Envoy still waits
 		t.End(stint.Outcome{})
+		err = errors.Join(err, failure)
 	}
 	return err
 }

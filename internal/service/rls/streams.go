@@ -11,18 +11,19 @@ import (
 )
 
 // Envoy can ask twice about one request: before it, and when its stream ends, with
-// the true cost as the descriptor's hits_addend. Nothing marks the second call. If
+// the true cost as the same descriptor's hits_addend. Nothing marks the second call. If
 // it were an ordinary refusal, a cost that does not fit would spend nothing, and
-// the key would never fill. With a limit of 1,000:
+// the key would never fill. So each admitted check leaves a note, which lets one
+// refused cost of that descriptor be spent. With a limit of 1,000:
 //
-//	cost   0   admitted, and the key is noted as one that pays afterwards
+//	cost   0   admitted, and leaves a note
 //	cost 900   fits
-//	cost   0   admitted
-//	cost 300   does not fit, so the answer is OVER_LIMIT; the key is noted, so it is spent
+//	cost   0   admitted, and leaves a note
+//	cost 300   does not fit, so the answer is OVER_LIMIT; it takes a note, and is spent
 //	cost   0   refused
 //
-// The note is in the store, since the two calls may reach different nodes. It
-// lasts an hour or two. A refund removes it: a caller that refunds pays beforehand.
+// The notes are in the store, since the two calls may reach different nodes. They
+// last an hour or two. A refund removes them: a caller that refunds pays beforehand.
 //
 // Envoy Gateway's first call costs 1 unless it is told otherwise. So once an
 // imported rule has been given a descriptor's cost, a call with none leaves a note too.
@@ -36,40 +37,56 @@ func newStreams(limiter *stint.Limiter) *streams {
 	return &streams{limiter: limiter, notes: stint.SlidingWindow("(pays afterwards)", stint.PerHour(1))}
 }
 
-// A verdict is how one key of one rule fared.
-type verdict struct {
-	descriptor *descriptorView
-	rule, key  string
-	fits       bool
-}
-
 // owes updates the notes after a decision. It reports whether the question was a
 // refused charge for work that is already done.
 func (s *streams) owes(ctx context.Context, q *question, admitted bool) (bool, error) {
 	var ops []stint.Op
-	for _, v := range q.verdicts {
-		d, mode := v.descriptor, stint.Force
-		_, costed := s.costed.Load(v.rule)
-		if d.isCharge() && !costed {
-			s.costed.Store(v.rule, true)
-		}
-		switch {
-		case !admitted && d.isCharge() && !v.fits:
+	for i := range q.descriptors {
+		d, mode := &q.descriptors[i], stint.Force
+		switch costed := s.isCosted(d); {
+		case !admitted && d.isCharge():
 			mode = stint.Peek
-		case admitted && d.refunds:
+		case !admitted || !d.decided:
+			continue
+		case d.refunds:
 			mode = stint.Reset
-		case admitted && (d.mode == stint.Peek || costed && !d.hasOwnCost):
-		default:
+		case d.mode != stint.Peek && (!costed || d.hasOwnCost):
 			continue
 		}
-		ops = append(ops, stint.Op{Claim: s.notes.For(match.Mask(v.rule + "\n" + v.key)), Mode: mode})
+		ops = append(ops, stint.Op{Claim: s.notes.For(match.Mask(d.whole())), Mode: mode})
 	}
-	for batch := range slices.Chunk(ops, stint.MaxClaims) {
-		if err := s.limiter.Decide(ctx, batch); err != nil {
-			return false, err
+	if err := s.decide(ctx, ops); err != nil || admitted {
+		return false, err
+	}
+	var taken []stint.Op
+	for _, op := range ops {
+		if op.Verdict.ResetAfter > 0 {
+			taken = append(taken, stint.Op{Claim: stint.Claim{Limit: s.notes, Key: op.Key, Cost: -1}, Mode: stint.Force})
 		}
 	}
-	return !admitted && slices.ContainsFunc(ops, func(op stint.Op) bool { return op.Verdict.ResetAfter > 0 }), nil
+	return len(taken) > 0, s.decide(ctx, taken)
+}
+
+// decide goes ahead even if Envoy has stopped waiting.
+func (s *streams) decide(ctx context.Context, ops []stint.Op) error {
+	for batch := range slices.Chunk(ops, stint.MaxClaims) {
+		if err := s.limiter.Decide(context.WithoutCancel(ctx), batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isCosted reports whether the rule for the whole descriptor has been given a descriptor's cost, now or before.
+func (s *streams) isCosted(d *descriptorView) bool {
+	if d.counted == nil {
+		return false
+	}
+	_, costed := s.costed.Load(d.counted.Name)
+	if !costed && d.isCharge() {
+		s.costed.Store(d.counted.Name, true)
+	}
+	return costed || d.isCharge()
 }
 
 // isCharge reports whether the descriptor may be the one from the end of a stream.
