@@ -3,9 +3,12 @@
 package main
 
 import (
+	"bytes"
 	"crypto/x509"
+	"encoding/binary"
 	"encoding/pem"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -244,6 +247,33 @@ func TestServeOutlivesBadState(t *testing.T) {
 		t.Fatal(err)
 	}
 	g.awaitLog("saving usage and bans again")
+}
+
+func TestServeKeepsUsageThroughADamagedFileAndStopsAtALaterFormat(t *testing.T) {
+	g := newServedGateway(t)
+	flags := []string{"--limit", "10/h", "--state-dir", g.home}
+	for _, want := range []string{"200 9", "200 8"} {
+		g.start(flags...)
+		g.expect(want, "/")
+		g.stop()
+	}
+	g.start(flags...)
+	g.stop()
+	g.write("usage.state", "junk")
+	g.start(flags...)
+	g.expect("200 7", "/")
+	g.stop()
+
+	later := []byte("stint state\n\xff")
+	later = binary.BigEndian.AppendUint32(later, crc32.Checksum(later, crc32.MakeTable(crc32.Castagnoli)))
+	file := g.write("usage.state", string(later))
+	out, err := g.command(append(flags, "--listen", "127.0.0.1:0")...).CombinedOutput()
+	if err == nil || !strings.Contains(string(out), "later version") {
+		t.Errorf("with a later release's file: %v\n%s", err, out)
+	}
+	if left, _ := os.ReadFile(file); !bytes.Equal(left, later) {
+		t.Errorf("the file became %q", left)
+	}
 }
 
 func TestServeSpeaksHTTP2OverTLS(t *testing.T) {

@@ -70,7 +70,8 @@ func (n *node) openFleetState(ctx context.Context) {
 	}
 	store.BeforeCharging(s.save)
 	if err := s.file.Load(store.Restore); err != nil {
-		s.log.Error("cannot restore this node's state; starting without it", "error", err)
+		aside, _ := s.file.SetAside() // if it cannot be renamed, neither can a save replace it
+		s.log.Error("cannot restore this node's state; starting without it", "error", err, "kept", aside)
 	}
 	n.spawn(s.keepSaved)
 }

@@ -71,6 +71,7 @@ func (n *node) openState(ctx context.Context) error {
 	}
 	path := filepath.Join(n.config.StateDir, name+".state")
 	s := &state{file: statefile.New(path), store: store, log: n.log.With("file", path)}
+	s.file.KeepPrevious = true
 	n.onClose(s.file.Close)
 
 	if !n.restart.ownsState { // otherwise the first save takes the locks, and no request waits for them
@@ -83,8 +84,8 @@ func (n *node) openState(ctx context.Context) error {
 		}
 	}
 	if old := n.restart.predecessor; old == nil || !old.HasUsage() {
-		if err := s.file.Load(store.Restore); err != nil {
-			s.log.Error("cannot restore usage and bans; starting without them", "error", err)
+		if err := s.restore(); err != nil {
+			return fmt.Errorf("cannot restore usage and bans from %s: %w; to start without them, delete that file", path, err)
 		}
 	}
 	if keys := store.Stats().Keys; keys > 0 {
@@ -99,6 +100,22 @@ func (n *node) openState(ctx context.Context) error {
 		})
 	})
 	return nil
+}
+
+// restore gets past damage, which nobody could mend, with the save before. Any other failure,
+// such as a later release's format or a lack of permission, is an error: the usage is still there.
+func (s *state) restore() error {
+	for {
+		err := s.file.Load(s.store.Restore)
+		if !errors.Is(err, stint.ErrStateDamaged) {
+			return err
+		}
+		aside, renameErr := s.file.SetAside()
+		if renameErr != nil {
+			return errors.Join(err, renameErr)
+		}
+		s.log.Error("set a damaged state file aside; using the save before it, if there is one", "error", err, "kept", aside)
+	}
 }
 
 func fileNameOf(addr net.Addr) string {

@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -20,6 +18,8 @@ const (
 	// handover is how long an owner that was just told to stop gets to retire.
 	handover = time.Second
 	lockPoll = 20 * time.Millisecond
+
+	previousSuffix = ".previous"
 )
 
 // ErrInUse says that another running process owns the file.
@@ -30,6 +30,9 @@ var ErrInUse = errors.New("another running process keeps its state there")
 // lock until its last save. So a new process waits for one that is stopping, but
 // fails at once if the other means to keep running.
 type File struct {
+	// KeepPrevious keeps the save before the last, in case the disk damages that one.
+	KeepPrevious bool
+
 	path          string
 	owner, writer *flock.Flock
 }
@@ -66,26 +69,31 @@ func (f *File) Close() {
 	_ = f.writer.Unlock()
 }
 
-// Load gives the file to restore, if there is one. A file that cannot be read
-// or restored is set aside, so that no save replaces it, and the error says where.
+// Load gives the file to restore, if there is one. It changes nothing on disk.
 func (f *File) Load(restore func(io.Reader) error) error {
+	if _, err := os.Stat(f.path); err != nil {
+		return nil //nolint:nilerr // there is none, or no folder that a save could reach
+	}
 	file, err := os.Open(f.path)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return nil
-	}
-	if err == nil {
-		err = restore(file)
-		_ = file.Close() // only read; and Windows cannot rename it while it is open
-	}
-	if err == nil {
-		return nil
-	}
-	aside := f.path + ".damaged-" + time.Now().UTC().Format("20060102T150405.000")
-	renameErr := os.Rename(f.path, aside)
-	if renameErr != nil { // a save will fail too, so the file is safe
+	if err != nil {
 		return err
 	}
-	return fmt.Errorf("%w; the file is kept as %s", err, aside)
+	defer file.Close()
+	return restore(file)
+}
+
+// SetAside renames a file that cannot be restored, so that no save replaces it, and returns
+// its new name. The save before it takes its place, if that was kept.
+func (f *File) SetAside() (aside string, err error) {
+	for n := 1; err == nil; n++ {
+		aside = fmt.Sprintf("%s.damaged-%s-%d", f.path, time.Now().UTC().Format("20060102T150405"), n)
+		_, err = os.Lstat(aside)
+	}
+	if err := os.Rename(f.path, aside); err != nil {
+		return "", err
+	}
+	_ = os.Rename(f.path+previousSuffix, f.path) // there may be none
+	return aside, nil
 }
 
 // Save replaces the file with what write gives, or leaves it as it was. It
@@ -107,6 +115,10 @@ func (f *File) Save(write func(io.Writer) error) error {
 		return err
 	}
 	err = errors.Join(write(temp), temp.Sync(), temp.Close())
+	if err == nil && f.KeepPrevious { // as a link, so that the file is never missing; the save matters more than this
+		_ = os.Remove(f.path + previousSuffix)
+		_ = os.Link(f.path, f.path+previousSuffix)
+	}
 	if err == nil {
 		err = os.Rename(temp.Name(), f.path)
 	}

@@ -2,11 +2,9 @@ package statefile
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -54,12 +52,26 @@ func TestAFailedSaveKeepsTheOldFile(t *testing.T) {
 	}
 }
 
-func TestADamagedFileIsSetAside(t *testing.T) {
-	f := saved(t, "junk")
-	err := f.Load(func(io.Reader) error { return errors.New("bad checksum") })
-	_, aside, _ := strings.Cut(fmt.Sprint(err), "bad checksum; the file is kept as ")
-	wantContents(t, f, "")
-	wantContents(t, New(aside), "junk")
+func TestADamagedFileIsSetAsideForTheSaveBefore(t *testing.T) {
+	f := saved(t, "first")
+	f.KeepPrevious = true
+	for _, text := range []string{"second", "junk"} {
+		if err := f.Save(writing(text, nil)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	kept := map[string]string{}
+	for _, step := range []struct{ aside, left string }{{"junk", "second"}, {"second", ""}} {
+		aside, err := f.SetAside()
+		if err != nil {
+			t.Fatal(err)
+		}
+		kept[step.aside] = aside
+		wantContents(t, f, step.left)
+	}
+	for text, aside := range kept {
+		wantContents(t, New(aside), text)
+	}
 }
 
 func TestARivalFailsAndASuccessorWaits(t *testing.T) {
