@@ -62,6 +62,7 @@ To restart with no gap, run the command again: the new process takes over.`,
 	flags.StringVar(&config.RLS.Cert, "rls-cert", "", "serve --rls over TLS, with this PEM certificate `file`")
 	flags.StringVar(&config.RLS.Key, "rls-key", "", "that certificate's PEM key `file`")
 	flags.StringVar(&config.RLS.ClientCA, "rls-client-ca", "", "admit to --rls only clients with a certificate from an authority in this PEM `file`")
+	flags.StringSliceVar(&config.AllowFrom, "allow-from", nil, "address `ranges` that may call --decide and --rls; with no token or client certificates, the default is \"private\"")
 	flags.StringVar(&config.Store, "store", "", "share limits between servers through the Redis at this `URL`")
 	flags.StringVar(&config.Namespace, "namespace", "", "a `name` that keeps this service's keys apart in a shared Redis")
 	flags.StringVar(&config.StateDir, "state-dir", server.DefaultStateDir(), "the `folder` where usage and bans are saved")

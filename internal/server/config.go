@@ -2,12 +2,14 @@ package server
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"os"
 	"time"
 
 	"github.com/stint/stint/internal/observe/adminapi"
+	"github.com/stint/stint/internal/request/clientaddr"
 	"github.com/stint/stint/policy"
 )
 
@@ -30,6 +32,8 @@ type Config struct {
 
 	Decide DecideConfig
 	RLS    RLSConfig
+	// AllowFrom has the ranges that may call those two. See [callers] for the default.
+	AllowFrom []string
 
 	// Store is the URL of a Redis. With none, usage is in memory.
 	Store     string
@@ -85,11 +89,22 @@ func (c *Config) listeners(gateway bool) ([]*listener, error) {
 	case c.ProxyProtocol:
 		return nil, errors.New("--proxy-protocol is for the gateway, and there is no --upstream; a proxy names its client to --decide in X-Forwarded-For")
 	}
+	named, err := clientaddr.ParseRanges(c.AllowFrom...)
+	if err != nil {
+		return nil, fmt.Errorf("--allow-from: %w", err)
+	}
+	if len(named) > 0 && c.Decide.Address+c.RLS.Address == "" {
+		return nil, errors.New("--allow-from is for --decide and --rls, and neither is given; to keep callers from the gateway, use the policy's block")
+	}
 	if c.Decide.Address != "" {
-		listeners = append(listeners, &listener{name: "decide", flag: "--decide", addr: adminapi.Address(c.Decide.Address), open: openDecide})
+		listeners = append(listeners, &listener{
+			name: "decide", flag: "--decide", addr: adminapi.Address(c.Decide.Address), open: openDecide, callers: callers(named, c.Decide.Token != ""),
+		})
 	}
 	if c.RLS.Address != "" {
-		listeners = append(listeners, &listener{name: "rls", flag: "--rls", addr: adminapi.Address(c.RLS.Address), open: openRLS})
+		listeners = append(listeners, &listener{
+			name: "rls", flag: "--rls", addr: adminapi.Address(c.RLS.Address), open: openRLS, callers: callers(named, c.RLS.ClientCA != ""),
+		})
 	}
 	if len(listeners) == 0 {
 		return nil, errors.New("there is nothing to serve; name the service to protect, as in --upstream http://127.0.0.1:3000 or under the policy's upstreams, or answer a proxy with --decide or --rls")
@@ -98,4 +113,13 @@ func (c *Config) listeners(gateway bool) ([]*listener, error) {
 		listeners = append(listeners, &listener{name: "admin", flag: "--admin", addr: adminapi.Address(c.Admin.Address), open: openAdmin})
 	}
 	return listeners, nil
+}
+
+// callers says who may connect to a listener whose callers can spend and refund any key's allowance.
+// Nil is anyone. Unless ranges are named, one that asks for no credential is closed to the internet.
+func callers(named clientaddr.Ranges, asksForCredential bool) clientaddr.Ranges {
+	if len(named) > 0 || asksForCredential {
+		return named
+	}
+	return clientaddr.Private
 }

@@ -1,15 +1,12 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"net"
 	"path/filepath"
 	"strings"
 
 	"github.com/stint/stint/internal/httpx/httpserver"
-	"github.com/stint/stint/internal/request/clientaddr"
 	"github.com/stint/stint/internal/service/decide"
 )
 
@@ -37,9 +34,6 @@ func openDecide(_ context.Context, n *node) (service, error) {
 		return nil, err
 	}
 	n.onClose(handler.Close)
-	if token == "" {
-		n.warnIfExposed("--decide", config.Address, "set STINT_DECIDE_TOKEN")
-	}
 	return decideService{httpserver.New(httpserver.Config{Handler: handler, Log: n.log}), handler, n}, nil
 }
 
@@ -56,11 +50,4 @@ func (s decideService) Shutdown(ctx context.Context) error {
 		s.handler.AwaitTickets(ctx)
 	}
 	return err
-}
-
-// warnIfExposed warns if a listener that trusts every caller is not on loopback.
-func (n *node) warnIfExposed(flag, addr, remedy string) {
-	if host, _, err := net.SplitHostPort(addr); err == nil && host != "localhost" && !clientaddr.Parse(host).IsLoopback() {
-		n.log.Warn("whoever can reach "+flag+" can spend and refund any key's allowance; keep it on a private network, or "+remedy, "host", cmp.Or(host, "every interface"))
-	}
 }

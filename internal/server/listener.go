@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stint/stint/internal/httpx/httpserver"
+	"github.com/stint/stint/internal/request/clientaddr"
 	"github.com/stint/stint/internal/rules/engine"
 	"github.com/stint/stint/internal/server/accept"
 )
@@ -19,6 +20,8 @@ type listener struct {
 	name string // in logs and for Config.Ready
 	flag string // that sets addr
 	addr string
+	// callers, if set, are the only peers that may connect.
+	callers clientaddr.Ranges
 	// open is called when the node has its limiter and policy.
 	open func(context.Context, *node) (service, error)
 
@@ -81,6 +84,9 @@ func (n *node) listen(ctx context.Context, l *listener) (err error) {
 	config := accept.Config{
 		Capacity: capacity(l, n.listeners, descriptorLimit()), Trusted: n.trusts, Log: n.log.With("listener", l.name),
 		NoProxyProtocol: "only the gateway reads it, with --proxy-protocol, so turn it off for this port",
+	}
+	if l.callers != nil {
+		config.Allowed, config.NotAllowed = l.callers.Contains, "if it is one of yours, list it in --allow-from"
 	}
 	if l.isGateway() {
 		config.ProxyProtocol = n.config.ProxyProtocol

@@ -22,10 +22,10 @@ func openRLS(_ context.Context, n *node) (service, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--rls-cert and --rls-key: %w", err)
 	}
-	if config.ClientCA == "" {
-		n.warnIfExposed("--rls", config.Address, "give --rls-client-ca")
-	} else if err := n.requireClientCerts(tlsConfig, config.ClientCA); err != nil {
-		return nil, fmt.Errorf("--rls-client-ca: %w", err)
+	if config.ClientCA != "" {
+		if err := n.requireClientCerts(tlsConfig, config.ClientCA); err != nil {
+			return nil, fmt.Errorf("--rls-client-ca: %w", err)
+		}
 	}
 	return rls.New(rls.Config{Policy: n.policy, TLS: tlsConfig, Log: n.log})
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -70,6 +71,20 @@ func TestABarePortIsOnLoopback(t *testing.T) {
 	}
 }
 
+func TestOnlyTheNamedRangesMayAskForDecisions(t *testing.T) {
+	for ranges, want := range map[string]bool{"127.0.0.1": true, "192.0.2.0/24": false} {
+		addrs := run(t, server.Config{Limit: "1/s", AllowFrom: []string{ranges}, Decide: server.DecideConfig{Address: "0"}, RLS: server.RLSConfig{Address: "0"}})
+		_, rlsErr := grpc_health_v1.NewHealthClient(dial(t, addrs["rls"], nil)).Check(t.Context(), nil)
+		res, decideErr := http.Get("http://" + addrs["decide"].String() + "/healthcheck")
+		if decideErr == nil {
+			res.Body.Close()
+		}
+		if (rlsErr == nil) != want || (decideErr == nil) != want {
+			t.Errorf("with %s allowed, loopback got %v from --rls and %v from --decide", ranges, rlsErr, decideErr)
+		}
+	}
+}
+
 func TestListenersRefuseToStartOnAMistake(t *testing.T) {
 	_, certFile, keyFile := selfSigned(t)
 	slots := policytest.File(t, `rules: [{name: slots, by: ip, concurrency: 1}]`)
@@ -77,6 +92,8 @@ func TestListenersRefuseToStartOnAMistake(t *testing.T) {
 		"--decide-api-only":        {PolicyFile: slots, Decide: server.DecideConfig{Address: "0"}},
 		"--rls never sees":         {PolicyFile: slots, RLS: server.RLSConfig{Address: "0"}},
 		"--decide-token is blank":  {Limit: "1/s", Decide: server.DecideConfig{Address: "0", Token: " \n"}},
+		"--allow-from: \"office\"": {Limit: "1/s", AllowFrom: []string{"office"}, RLS: server.RLSConfig{Address: "0"}},
+		"--allow-from is for":      {Limit: "1/s", AllowFrom: []string{"private"}, Upstream: "3000"},
 		"give --rls-cert":          {Limit: "1/s", RLS: server.RLSConfig{Address: "0", ClientCA: certFile}},
 		"holds no PEM certificate": {Limit: "1/s", RLS: server.RLSConfig{Address: "0", Cert: certFile, Key: keyFile, ClientCA: keyFile}},
 	} {

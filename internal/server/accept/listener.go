@@ -19,6 +19,9 @@ const acceptPause = 10 * time.Millisecond
 type Config struct {
 	// Capacity is the most connections that stay open.
 	Capacity int
+	// Allowed, if set, says whether a peer may connect at all, and NotAllowed tells the operator how to let one.
+	Allowed    func(netip.Addr) bool
+	NotAllowed string
 	// Trusted says whether a peer is one of the operator's proxies.
 	Trusted func(netip.Addr) bool
 	// ProxyProtocol has each connection from a trusted peer begin with a PROXY header.
@@ -39,7 +42,7 @@ type Listener struct {
 	closed    chan struct{}
 	lastTaken atomic.Int64 // when a connection was last accepted, in Unix nanoseconds
 
-	full, failing, badHeader, strayHeader warning
+	full, failing, stranger, badHeader, strayHeader warning
 }
 
 // New takes no connection from socket until the first call to Accept.
@@ -99,6 +102,11 @@ func (l *Listener) run() {
 func (l *Listener) admit(socket *net.TCPConn) {
 	c := &conn{TCPConn: socket, listener: l, remote: socket.RemoteAddr()}
 	addr := addrOf(c.remote)
+	if l.config.Allowed != nil && !l.config.Allowed(addr) { // before the pool, so that it takes nobody's place
+		l.warn(&l.stranger, "closed a connection from an address that may not call here; "+l.config.NotAllowed, "peer", addr.String())
+		_ = socket.Close()
+		return
+	}
 	trusted := l.config.Trusted(addr)
 	if loser := l.pool.add(c, addr, trusted); loser != nil {
 		l.warn(&l.full, "connections are near the descriptor limit, so those of the heaviest peer are being closed; if the load is real, raise the limit with ulimit -n or LimitNOFILE",

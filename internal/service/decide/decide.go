@@ -1,6 +1,6 @@
 // Package decide answers questions about requests that it does not carry: from
 // a proxy at /check, and from a service in any language under /v1. It believes
-// what its callers state, so it belongs on a private network.
+// what its callers state, so the server limits who may connect to it.
 package decide
 
 import (
