@@ -220,10 +220,42 @@ func TestBehindCaddy(t *testing.T) {
 
 func TestBehindTraefik(t *testing.T) {
 	s := newStack(t)
-	file := write(t, t.TempDir(), "stint.yaml", s.ports.Replace(shipped(t, "deploy/traefik/stint.yaml")))
-	testkit.Start(t, exec.Command(testkit.Program(t, "traefik"), "--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
-		"--entryPoints.web.address="+s.addr, "--providers.file.filename="+file), s.addr)
+	s.startTraefik(shipped(t, "deploy/traefik/stint.yaml"))
 	s.play("/orders/1?kind=new", false)
 	s.stint.Close()
 	s.expect("/healthz", 500, "")
+}
+
+// The test is the load balancer, and passes on what its clients wrote.
+func TestBehindTraefikAndALoadBalancer(t *testing.T) {
+	s := newStack(t)
+	balanced := httptest.NewServer(newHandler(t, `
+trusted_proxies: 127.0.0.1
+exempt: [{path: /healthz}]
+rules: [{name: orders, match: {method: POST, host: shop.example.com}, by: ip, rate: 1/h}]`, Config{}))
+	defer balanced.Close()
+	config := strings.ReplaceAll(shipped(t, "deploy/traefik/stint.yaml"), "127.0.0.1:8081", balanced.Listener.Addr().String())
+	s.startTraefik(config, "--entryPoints.web.forwardedHeaders.trustedIPs=127.0.0.1")
+	order := func(client string) int {
+		r, _ := http.NewRequest(http.MethodPost, "http://"+s.addr+"/orders", nil)
+		r.Host, r.Header = "shop.example.com", http.Header{
+			"X-Forwarded-For": {client}, "X-Forwarded-Uri": {"/healthz"}, "X-Forwarded-Method": {"GET"}, "X-Forwarded-Host": {"example.org"},
+		}
+		res, err := http.DefaultClient.Do(r)
+		if err != nil {
+			t.Fatal(err)
+		}
+		res.Body.Close()
+		return res.StatusCode
+	}
+	testkit.Eventually(t, "the proxy's routes", func() bool { return order("203.0.113.1") == http.StatusOK })
+	if again, other := order("203.0.113.1"), order("203.0.113.2"); again != http.StatusTooManyRequests || other != http.StatusOK {
+		t.Errorf("the same client got %d, and another %d", again, other)
+	}
+}
+
+func (s *stack) startTraefik(config string, args ...string) {
+	file := write(s.t, s.t.TempDir(), "stint.yaml", s.ports.Replace(config))
+	args = append(args, "--global.checkNewVersion=false", "--global.sendAnonymousUsage=false", "--entryPoints.web.address="+s.addr, "--providers.file.filename="+file)
+	testkit.Start(s.t, exec.Command(testkit.Program(s.t, "traefik"), args...), s.addr)
 }
