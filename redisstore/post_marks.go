@@ -14,8 +14,11 @@ import (
 // them once it is gone: the secret that signs them, and two marks for each, by its number.
 const (
 	// marksLast is longer than any ticket.
-	marksLast    = time.Hour + 5*time.Minute
-	marksPerPage = 1 << 14
+	marksLast = time.Hour + 5*time.Minute
+	// othersMarksLast is for a mark on another node's ticket. That node may have stopped with the
+	// ticket unbilled, and its next process must still learn that the ticket was ended.
+	othersMarksLast = 35 * 24 * time.Hour
+	marksPerPage    = 1 << 14
 	// shareSecretEvery also bounds how long a Redis that has lost its data lacks the secret.
 	shareSecretEvery = 10 * time.Second
 )
@@ -53,9 +56,13 @@ func (p *post) Mark(ctx context.Context, address string, ticket int64, mark int)
 		return 0, errors.New("Redis is not answering") //nolint:staticcheck // it is a name
 	}
 	page := p.keys(address)[0] + "marks:" + strconv.FormatInt(ticket/marksPerPage, 10)
+	lasts := marksLast
+	if address != p.Address() {
+		lasts = othersMarksLast
+	}
 	return withTimeout(ctx, p.store.config.Timeout, func(ctx context.Context) (int, error) {
 		run := func(verb string, script any) *redis.IntCmd {
-			cmd := redis.NewIntCmd(ctx, verb, script, 1, page, ticket%marksPerPage, mark, marksLast.Milliseconds())
+			cmd := redis.NewIntCmd(ctx, verb, script, 1, page, ticket%marksPerPage, mark, lasts.Milliseconds())
 			_ = p.store.client.Process(ctx, markedOnce{cmd}) // the command keeps its error
 			return cmd
 		}

@@ -28,6 +28,7 @@ func openDecide(_ context.Context, n *node) (service, error) {
 	settings := decide.Config{Policy: n.policy, Token: token, APIOnly: config.APIOnly, Trusted: n.trusted, Log: n.log}
 	if n.config.StateDir != "" {
 		settings.SocketDir = filepath.Join(n.config.StateDir, "tickets")
+		settings.MarksDir = filepath.Join(n.config.StateDir, n.fleetName()+".tickets")
 	}
 	handler, err := decide.New(settings)
 	if err != nil {

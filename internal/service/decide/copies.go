@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,7 +19,7 @@ import (
 //
 // A ticket must still settle only once, and nobody can be sure that a silent node is dead. So each
 // copy has a number, and whoever ends the ticket first sets that number's mark in Redis.
-// A node that cannot reach Redis sets its marks later, and bills an abandoned ticket only then.
+// A node that cannot reach Redis sets its marks later, and bills an abandoned ticket only then: see [lateMarks].
 const (
 	// markEnded says that the ticket's true cost is settled.
 	markEnded = 1 << iota
@@ -57,19 +56,7 @@ type copies struct {
 	engine   *engine.Engine
 	now      func() time.Time
 	made     atomic.Int64
-
-	sending sync.Mutex // held by sendMarks, and taken before mu
-	mu      sync.Mutex
-	unsent  []unsentMark // only of tickets that were open when Redis went down
-	retry   *time.Timer  // nil unless a try is to come
-	closed  bool
-}
-
-type unsentMark struct {
-	number int64
-	mark   int
-	// reserved is what to bill for an abandoned ticket, unless another node has ended it.
-	reserved []engine.Reservation
+	late     lateMarks
 }
 
 // make returns what to add to a ticket, and gives it a number if that is anything.
@@ -103,69 +90,19 @@ func (c *copies) claim(h *held, outcome stint.Outcome) bool {
 	if h.number == 0 {
 		return true
 	}
-	m := unsentMark{number: h.number, mark: markEnded}
+	m := lateMark{Address: c.registry.Address(), Number: h.number, Mark: markEnded}
 	if outcome.Unseen {
-		m.mark = markAbandoned
+		m.Mark = markAbandoned
 	}
-	had, err := c.registry.Mark(context.Background(), c.registry.Address(), m.number, m.mark)
+	had, err := c.registry.Mark(context.Background(), m.Address, m.Number, m.Mark)
 	if err == nil {
 		return had&markEnded == 0
 	}
 	if outcome.Unseen {
-		m.reserved = h.unsettled.Reservations()
+		m.Reserved = h.unsettled.Reservations()
 	}
-	c.sendLater(m)
+	c.late.add(m)
 	return !outcome.Unseen
-}
-
-func (c *copies) sendLater(marks ...unsentMark) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.unsent = append(c.unsent, marks...)
-	if c.retry == nil && !c.closed {
-		c.retry = time.AfterFunc(time.Second, func() { c.sendMarks() })
-	}
-}
-
-// sendMarks reports whether Redis now has all of this node's marks.
-func (c *copies) sendMarks() bool {
-	c.sending.Lock()
-	defer c.sending.Unlock()
-	c.mu.Lock()
-	marks := c.unsent
-	if c.retry != nil {
-		c.retry.Stop()
-	}
-	c.unsent, c.retry = nil, nil
-	c.mu.Unlock()
-	ctx := context.Background()
-	for i, m := range marks {
-		had, err := c.registry.Mark(ctx, c.registry.Address(), m.number, m.mark)
-		if err != nil {
-			c.sendLater(marks[i:]...)
-			return false
-		}
-		// With both marks, an earlier try arrived after all, and the node that ended the ticket has taken the reservation back.
-		if m.reserved != nil && had != markEnded {
-			t := c.engine.Resume(ctx, m.reserved)
-			unsettled := engine.UnsettledOf(&t)
-			unsettled.Bill(1)
-			unsettled.Disown()
-			t.End(stint.Outcome{Unseen: true})
-		}
-	}
-	return true
-}
-
-// close tries once more. What is still unsent is left to whichever node ends the ticket.
-func (c *copies) close() {
-	c.mu.Lock()
-	c.closed = true
-	c.mu.Unlock()
-	c.sendMarks()
-	c.mu.Lock()
-	c.unsent = nil
-	c.mu.Unlock()
 }
 
 // adopt ends a ticket from its copy, for a node that does not answer. It reports false if

@@ -48,6 +48,9 @@ type Config struct {
 	// SocketDir, if set, is a private folder through which the processes of a server without Redis
 	// end each other's tickets during a restart.
 	SocketDir string
+	// MarksDir, if set, is where a server that stops while Redis is down leaves its unbilled tickets.
+	// Only servers of one fleet may share it.
+	MarksDir string
 	// Log is nil for the default logger.
 	Log *slog.Logger
 }
@@ -81,6 +84,9 @@ func New(config Config) (*Handler, error) {
 	copies := &h.tickets.copies
 	copies.registry, _ = h.relay.post.(registry)
 	copies.engine, copies.now = h.engine, hidden.Of[*stint.Limiter](h.engine).Store().Now
+	if copies.registry != nil {
+		copies.late.start(copies.registry, h.engine, config.MarksDir, config.Log)
+	}
 	if h.relay.post == nil && config.SocketDir != "" {
 		h.relay.post = newLocalPost(config.SocketDir, config.Log)
 	}

@@ -61,6 +61,11 @@ func fleetNode(t *testing.T, url string) *Handler {
 
 func fleetNodeWith(t *testing.T, url, text string) *Handler {
 	t.Helper()
+	return fleetNodeIn(t, t.TempDir(), url, text)
+}
+
+func fleetNodeIn(t *testing.T, folder, url, text string) *Handler {
+	t.Helper()
 	log, file := slog.New(slog.DiscardHandler), filepath.Join(t.TempDir(), "stint.yaml")
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
@@ -75,7 +80,7 @@ func fleetNodeWith(t *testing.T, url, text string) *Handler {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _, _ = rules.Close(), lim.Close() })
-	h, err := New(Config{Policy: rules, APIOnly: true, Log: log})
+	h, err := New(Config{Policy: rules, APIOnly: true, MarksDir: folder, Log: log})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -216,9 +221,11 @@ func TestATicketThatItsNodeAbandonsWhileCutOffIsBilledOnce(t *testing.T) {
 	const job = `{"rules": [{"rule": "tokens", "key": "a"}]}`
 	server := redistest.Start(t)
 	link := redistest.StartProxy(t, server)
-	stops, lasts, other := fleetNodeWith(t, "redis://"+link.Addr, rules), fleetNodeWith(t, "redis://"+link.Addr, rules), fleetNodeWith(t, server.URL(), rules)
+	folder := t.TempDir()
+	stops, lasts, other := fleetNodeIn(t, folder, "redis://"+link.Addr, rules), fleetNodeWith(t, "redis://"+link.Addr, rules), fleetNodeWith(t, server.URL(), rules)
 	open := func(h *Handler) string { return ask(t, h, "allow", job, `{"allowed": true}`) }
 	stopped, ended, forgotten := open(stops), open(lasts), open(lasts)
+	open(stops) // which nobody ends
 	for _, h := range []*Handler{stops, lasts} {
 		registry := h.tickets.copies.registry
 		testkit.Eventually(t, "the node's secret", func() bool {
@@ -244,17 +251,25 @@ func TestATicketThatItsNodeAbandonsWhileCutOffIsBilledOnce(t *testing.T) {
 	all.Wait()
 	link.Set(redistest.None)
 
+	next, rival := fleetNodeIn(t, folder, server.URL(), rules), fleetNodeIn(t, folder, server.URL(), rules)
 	var page policy.MeteredPage
 	testkit.Eventually(t, "the marks and the usage to reach Redis", func() bool {
-		done := lasts.tickets.copies.sendMarks()
-		for _, h := range []*Handler{stops, lasts, other} { // each sends what it has recorded
+		left, _ := os.ReadDir(folder)
+		done := len(left) == 0
+		for _, h := range []*Handler{lasts, next, rival} {
+			if done && h != lasts {
+				h.tickets.copies.late.stop() // waits, in case it has only just taken the file
+			}
+			done = done && h.tickets.copies.late.send()
+		}
+		for _, h := range []*Handler{stops, lasts, next, rival, other} { // each sends what it has recorded
 			var err error
 			page, err = h.config.Policy.Metered(t.Context(), policy.MeteredQuery{})
 			done = done && err == nil
 		}
 		return done
 	})
-	if len(page.Rows) != 1 || page.Rows[0].Used != 114 {
-		t.Errorf("two tickets of 7 and a reservation of 100 are billed as %+v", page.Rows)
+	if len(page.Rows) != 1 || page.Rows[0].Used != 214 {
+		t.Errorf("two tickets of 7 and two reservations of 100 are billed as %+v", page.Rows)
 	}
 }

@@ -110,5 +110,5 @@ func (s *tickets) close() {
 		}()
 	}
 	s.ending.Wait()
-	s.copies.close()
+	s.copies.late.close()
 }

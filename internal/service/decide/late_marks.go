@@ -1,0 +1,158 @@
+package decide
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/stint/stint"
+	"github.com/stint/stint/internal/core/periodic"
+	"github.com/stint/stint/internal/rules/engine"
+)
+
+const (
+	marksVersion = 1
+	marksSuffix  = ".json"
+)
+
+// lateMarks are the marks that Redis could not take, and so only of tickets that were open when
+// it went down. They are tried again each second.
+//
+// A process that stops with some left writes them to a file in the state folder. Any process
+// that runs there takes the file once Redis answers, so those tickets are still billed, and only once.
+type lateMarks struct {
+	registry registry
+	engine   *engine.Engine
+	folder   string // empty for none
+	log      *slog.Logger
+	stop     func() // nil until start
+
+	sending sync.Mutex // held by send, and taken before mu
+	mu      sync.Mutex
+	unsent  []lateMark
+}
+
+type lateMark struct {
+	Address string `json:"address"` // of the node that gave the ticket
+	Number  int64  `json:"number"`
+	Mark    int    `json:"mark"`
+	// Reserved is what to bill for an abandoned ticket, unless another node has ended it.
+	Reserved []engine.Reservation `json:"reserved,omitempty"`
+}
+
+type marksFile struct {
+	Version int        `json:"version"`
+	Marks   []lateMark `json:"marks"`
+}
+
+func (l *lateMarks) start(r registry, e *engine.Engine, folder string, log *slog.Logger) {
+	l.registry, l.engine, l.folder, l.log = r, e, folder, log
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		periodic.Every(ctx, time.Second, func() {
+			l.inherit(ctx)
+			l.send()
+		})
+	})
+	l.stop = func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+func (l *lateMarks) add(marks ...lateMark) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.unsent = append(l.unsent, marks...)
+}
+
+func (l *lateMarks) takeAll() (marks []lateMark) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	marks, l.unsent = l.unsent, nil
+	return marks
+}
+
+// send reports whether Redis now has all of the marks.
+func (l *lateMarks) send() bool {
+	l.sending.Lock()
+	defer l.sending.Unlock()
+	ctx, marks := context.Background(), l.takeAll()
+	for i, m := range marks {
+		had, err := l.registry.Mark(ctx, m.Address, m.Number, m.Mark)
+		if err != nil {
+			l.add(marks[i:]...)
+			return false
+		}
+		// With both marks, an earlier try arrived after all, and the node that ended the ticket has taken the reservation back.
+		if m.Reserved != nil && had != markEnded {
+			t := l.engine.Resume(ctx, m.Reserved)
+			unsettled := engine.UnsettledOf(&t)
+			unsettled.Bill(1)
+			unsettled.Disown()
+			t.End(stint.Outcome{Unseen: true})
+		}
+	}
+	return true
+}
+
+// inherit takes the files of processes that have stopped. It leaves them on disk while Redis is
+// down, where a crash cannot lose them. Of two processes, the one that removes a file has it.
+func (l *lateMarks) inherit(ctx context.Context) {
+	entries, _ := os.ReadDir(l.folder) // there is seldom a folder
+	for _, entry := range entries {
+		if !strings.HasSuffix(entry.Name(), marksSuffix) {
+			continue
+		}
+		if _, err := l.registry.SecretOf(ctx, l.registry.Address()); err != nil {
+			return
+		}
+		var file marksFile
+		path := filepath.Join(l.folder, entry.Name())
+		data, err := os.ReadFile(path) //nolint:gosec // in the state folder
+		if err == nil && json.Unmarshal(data, &file) == nil && file.Version == marksVersion && os.Remove(path) == nil {
+			l.add(file.Marks...)
+		}
+	}
+}
+
+// close tries once more, and leaves the rest to the next process.
+func (l *lateMarks) close() {
+	if l.stop == nil {
+		return
+	}
+	l.stop()
+	if l.send() {
+		return
+	}
+	marks := l.takeAll()
+	if err := l.save(marks); err != nil {
+		l.log.Error("cannot save the tickets that closed while Redis was down, so they are billed only if their callers end them", "tickets", len(marks), "error", err)
+	}
+}
+
+func (l *lateMarks) save(marks []lateMark) error {
+	if l.folder == "" {
+		return errors.New("there is no state folder")
+	}
+	if err := os.MkdirAll(l.folder, 0o700); err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(l.folder, "new")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name()) // frees a full disk
+	if err := errors.Join(json.NewEncoder(temp).Encode(marksFile{marksVersion, marks}), temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temp.Name(), filepath.Join(l.folder, rand.Text()+marksSuffix))
+}
