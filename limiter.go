@@ -30,7 +30,7 @@ type Limiter struct {
 	private
 	store     Store
 	memory    *MemoryStore // the store again, if it is one, to skip the interface
-	resets    resetHistory // nil if the store keeps none
+	resets    resetHistory // nil unless it is a shared store that keeps one
 	observers listeners.List[*Event]
 	queues    queues
 	holders   atomic.Int64

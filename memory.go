@@ -70,6 +70,7 @@ type MemoryStore struct {
 	records  map[string]*memoryRecords
 
 	givenBack givenBack
+	lastReset atomic.Int64 // no key has been reset later than this
 }
 
 // MemoryStats is a reading of a [MemoryStore].
@@ -104,15 +105,20 @@ func (m *MemoryStore) Decide(_ context.Context, ops []Op) error {
 	if now < 0 || now > algorithm.MaxTime {
 		return fmt.Errorf("stint: the clock says %v; use a time from 1970 to 2155", time.UnixMicro(now).UTC())
 	}
-	for m.clock != nil && m.latest.Load() < now {
-		if latest := m.latest.Load(); latest < now {
-			m.latest.CompareAndSwap(latest, now)
-		}
+	if m.clock != nil {
+		raise(&m.latest, now)
 	}
 	if m.decide(ops, now) && m.clock == nil && !m.sweeping.Load() {
 		m.scheduleSweep()
 	}
 	return nil
+}
+
+// raise sets v to at least n.
+func raise(v *atomic.Int64, n int64) {
+	for old := v.Load(); old < n && !v.CompareAndSwap(old, n); {
+		old = v.Load()
+	}
 }
 
 // Now implements [Store].

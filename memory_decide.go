@@ -40,10 +40,11 @@ func (m *MemoryStore) decide(ops []Op, now int64) (grew bool) {
 	}
 
 	for i := range ops {
-		switch op := &ops[i]; {
-		case op.logsRefund():
+		op := &ops[i]
+		if op.logsRefund() {
 			keys = withKey(keys, refundLog(t, op))
-		case op.Mode == Reset:
+		}
+		if op.Mode == Reset || m.mayFollowReset(op) {
 			keys = withKey(keys, resetMark(t, op))
 		}
 	}
@@ -53,6 +54,10 @@ func (m *MemoryStore) decide(ops []Op, now int64) (grew bool) {
 	if d := m.diverted.Load(); d != nil {
 		t.Unlock(keys, &hold, now)
 		return !m.decideElsewhere(d, ops) && m.decide(ops, m.ticks())
+	}
+	if !m.endAtMarks(t, ops, keys, now) {
+		t.Unlock(keys, &hold, now)
+		return m.decide(ops, m.ticks())
 	}
 	for i := range ops {
 		if def, key := ops[i].Limit.def, &keys[index[i]]; key.State.At-now > def.lead {
@@ -77,7 +82,7 @@ func (m *MemoryStore) decide(ops []Op, now int64) (grew bool) {
 		case op.logsRefund() && admitted:
 			m.refundLogged(op, key, findKey(keys, refundLog(t, op)), now)
 		case op.Mode == Reset && admitted:
-			markReset(findKey(keys, resetMark(t, op)), key, now)
+			m.markReset(findKey(keys, resetMark(t, op)), key, now)
 			m.giveBack(op, key, now, nil)
 		case op.Mode != Enforce:
 			m.apply(op, key, now, admitted)

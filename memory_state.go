@@ -77,6 +77,7 @@ func (m *MemoryStore) Restore(r io.Reader) error {
 	}
 	m.rewindTo.Store(now.UnixMicro())
 	m.latest.Store(now.UnixMicro())
+	raise(&m.lastReset, now.UnixMicro())
 	m.table.Store(t)
 	m.balances.restore(kinds[balancesKind])
 	delete(kinds, balancesKind)

@@ -67,6 +67,8 @@ type Op struct {
 	// comes from a node's share of the limit, which refills more slowly than the whole.
 	SpentInFallback bool
 
+	// heedsResets has the memory store void a refund whose spend a reset has forgiven.
+	heedsResets bool
 	// tag names the limit and key in a receipt. The memory store sets it if wantsTag.
 	wantsTag bool
 	tag      uint32
