@@ -123,9 +123,15 @@ func TestADeadUpstreamIsSparedAsByOneCircuit(t *testing.T) {
 		dead := time.Duration(pick(0, 20)) * s
 		scenario := sim.Scenario{Flows: []sim.Flow{flow}, DeadFrom: dead, DeadUntil: dead + 20*s, Length: dead + 35*s}
 		r := newRig(t)
-		one := circuit.New(circuit.Config{Share: 0.5, MinCalls: 20, Window: 10 * s, Cooldown: 5 * s, Probes: 3, Clock: func() time.Time { return r.now }})
+		one := circuit.New(circuit.Config{Cooldown: 5 * s, Probes: 3, Clock: func() time.Time { return r.now }})
+		recent := circuit.NewWindow(r.now, 10*s)
 		want := scenario.Run(seed, func(_ *stint.Request, fails bool) bool {
 			permit, ok := one.Allow()
+			if one.State() != circuit.Closed {
+				recent = circuit.NewWindow(r.now, 10*s)
+			} else if calls, failures := recent.Add(r.now, fails); fails && calls >= 20 && 2*failures >= calls {
+				one.Trip()
+			}
 			if ok && fails {
 				one.Done(permit, circuit.Failure)
 			} else if ok {

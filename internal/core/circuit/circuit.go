@@ -8,18 +8,11 @@ import (
 	"time"
 )
 
-// Config says when a [Breaker] opens and how it closes again. It opens on
-// whichever of Streak and Share comes first; zero turns either off.
+// Config says when a [Breaker] opens and how it closes again.
 type Config struct {
-	// Streak is the number of failures in a row that opens the breaker.
+	// Streak is the number of failures in a row that opens the breaker. With 0, only
+	// [Breaker.Trip] opens it.
 	Streak int
-
-	// Share is the share of failures that opens it, among the calls that ended
-	// in the last Window, once there are MinCalls of them.
-	Share    float64
-	MinCalls int
-	Window   time.Duration
-
 	// Cooldown is how long it stays open before it lets probes through.
 	Cooldown time.Duration
 	// Probes is how many calls must then succeed for it to close. The default is 1.
@@ -68,11 +61,9 @@ func (p Permit) state() State { return State(p & (1<<stateBits - 1)) }
 type Breaker struct {
 	config Config
 	permit atomic.Uint64 // the Permit that Allow now gives; written under mu
-	opened atomic.Uint64
 
 	mu      sync.Mutex
 	streak  int
-	recent  Window
 	probeAt time.Time // when the next round of probes may start
 	probing int       // probes of this round that are under way
 	passed  int       // probes that succeeded
@@ -84,7 +75,7 @@ func New(config Config) *Breaker {
 		config.Clock = time.Now
 	}
 	config.Probes = max(config.Probes, 1)
-	return &Breaker{config: config, recent: NewWindow(config.Clock(), config.Window)}
+	return &Breaker{config: config}
 }
 
 // Allow asks to make a call. If ok, pass the permit to [Breaker.Done] when the call
@@ -143,9 +134,6 @@ func (b *Breaker) Trip() {
 // permit after its cooldown, not before.
 func (b *Breaker) State() State { return b.current().state() }
 
-// Opened counts the times that the breaker left the closed state.
-func (b *Breaker) Opened() uint64 { return b.opened.Load() }
-
 // RetryAfter is the longest that the breaker can now go without allowing a call.
 func (b *Breaker) RetryAfter() time.Duration {
 	now := b.config.Clock()
@@ -158,14 +146,12 @@ func (b *Breaker) RetryAfter() time.Duration {
 }
 
 func (b *Breaker) endCallLocked(now time.Time, failed bool) {
-	calls, failures := b.recent.Add(now, failed)
 	if !failed {
 		b.streak = 0
 		return
 	}
 	b.streak++
-	c := &b.config
-	if b.streak == c.Streak || c.Share > 0 && calls >= c.MinCalls && float64(failures)/float64(calls) >= c.Share {
+	if b.streak == b.config.Streak {
 		b.openLocked(now)
 	}
 }
@@ -178,7 +164,6 @@ func (b *Breaker) endProbeLocked(now time.Time, result Result) {
 	case Success:
 		b.passed++
 		if b.passed >= b.config.Probes {
-			b.recent = NewWindow(now, b.config.Window)
 			b.enterLocked(Closed)
 		}
 	case Unknown:
@@ -186,9 +171,6 @@ func (b *Breaker) endProbeLocked(now time.Time, result Result) {
 }
 
 func (b *Breaker) openLocked(now time.Time) {
-	if b.current().state() == Closed {
-		b.opened.Add(1)
-	}
 	b.probeAt = now.Add(b.config.Cooldown)
 	b.enterLocked(Open)
 }

@@ -63,26 +63,27 @@ func TestStreakOpensAndAProbeCloses(t *testing.T) {
 	probe := r.start()
 	r.refuses(HalfOpen)
 	r.Done(probe, Success)
-	if r.State() != Closed || r.Opened() != 1 || r.RetryAfter() != 0 {
-		t.Errorf("%v, opened %d times, retry after %v", r.State(), r.Opened(), r.RetryAfter())
+	if r.State() != Closed || r.RetryAfter() != 0 {
+		t.Errorf("%v, retry after %v", r.State(), r.RetryAfter())
 	}
 }
 
-func TestShareCountsOnlyTheWindow(t *testing.T) {
-	r := newRig(t, Config{Share: 0.5, MinCalls: 10, Window: 10 * time.Second, Cooldown: time.Second})
-	r.calls(9, Failure)
-	r.wait(10 * time.Second)
-	r.calls(100, Success)
-	r.wait(time.Hour)
-	r.calls(6, Success)
-	r.wait(8 * time.Second)
-	r.calls(6, Failure)
-	r.refuses(Open)
-
-	r.wait(time.Second)
-	r.calls(1, Success)
-	r.calls(10, Failure) // closing forgot the earlier failures
-	r.refuses(Open)
+func TestAWindowCountsOnlyRecentCalls(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	w := NewWindow(now, 10*time.Second)
+	for _, step := range []struct {
+		after           time.Duration
+		failed          bool
+		calls, failures int
+	}{
+		{0, true, 1, 1}, {10 * time.Second, false, 1, 0}, {time.Hour, false, 1, 0},
+		{8 * time.Second, true, 2, 1}, {2 * time.Second, true, 2, 2},
+	} {
+		now = now.Add(step.after)
+		if calls, failures := w.Add(now, step.failed); calls != step.calls || failures != step.failures {
+			t.Errorf("%+v: got %d calls and %d failures", step, calls, failures)
+		}
+	}
 }
 
 func TestLateResultsAreIgnored(t *testing.T) {
