@@ -7,7 +7,7 @@ import (
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/core/circuit"
-	"github.com/stint/stint/internal/request/clientaddr"
+	"github.com/stint/stint/internal/request/caller"
 	"github.com/stint/stint/internal/request/route"
 )
 
@@ -30,15 +30,7 @@ func (g *Gate) sourceOf(r *stint.Request) source {
 	if r == nil {
 		r = new(stint.Request)
 	}
-	from := source{route: maphash.String(g.seed, route.Label(r.Path))}
-	if id := r.Identity; id.User != "" {
-		from.caller = maphash.String(g.seed, id.User)
-	} else if id.APIKey != "" {
-		from.caller = ^maphash.String(g.seed, id.APIKey)
-	} else if r.Client.IsValid() {
-		from.caller = maphash.Comparable(g.seed, clientaddr.Subnet(r.Client, clientaddr.BitsV4, clientaddr.BitsV6).Addr().As16())
-	}
-	return from
+	return source{caller: caller.Hash(g.seed, r), route: maphash.String(g.seed, route.Label(r.Path))}
 }
 
 // Respond reports the result as soon as the response starts. A stream or a slow reader

@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/stint/stint"
+	"github.com/stint/stint/internal/request/caller"
 )
 
 // Admit admits a request, at once or after a wait in the queue, or refuses it with
 // [stint.CodeOverloaded]. The request's priority and caller decide its rank in the queue; r may
-// be nil. The caller is the identity's user, or else the client's address.
+// be nil. The caller is the identity's user or API key, or else the client's address.
 //
 // If ctx ends during the wait, Admit returns its error. The gate does not look at ctx after
 // Admit returns: report a caller that hung up with [stint.Outcome.CallerLeft].
@@ -68,7 +69,7 @@ func (g *Gate) enter(s *slot, r *stint.Request) (queued bool) {
 	if r == nil {
 		r = new(stint.Request)
 	}
-	s.caller = callerOf(g.seed, r)
+	s.caller = caller.Hash(g.seed, r)
 	now := g.now()
 	g.mu.Lock()
 	g.reviewLocked(now)
@@ -101,6 +102,9 @@ func (g *Gate) enter(s *slot, r *stint.Request) (queued bool) {
 func (g *Gate) enqueueLocked(s *slot, hoards bool, now time.Duration) {
 	p := s.route.pool
 	sent := p.callers.count(s.caller, 1)
+	if p.callers.leads(s.caller) {
+		p.callers.leader.add(now, p.pressure.latency)
+	}
 	s.bystander = g.adaptive && s.route.blamed <= p.calm && 2*s.route.inFlight < p.running.len
 	s.bystander = s.bystander || s.spared && s.route.inFlight < few
 	s.since, s.rank = now, hoarderRank

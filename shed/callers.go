@@ -1,37 +1,20 @@
 package shed
 
 import (
-	"hash/maphash"
+	"math"
+	"time"
 
-	"github.com/stint/stint"
 	"github.com/stint/stint/internal/core/topk"
-	"github.com/stint/stint/internal/request/clientaddr"
+	"github.com/stint/stint/internal/request/caller"
 )
 
-// unknownCaller stands for a request with neither a user nor an address.
-const unknownCaller = 0
-
-// callerOf is a hash of the identity's user, or else of the client's address.
-func callerOf(seed maphash.Seed, r *stint.Request) uint64 {
-	switch {
-	case r.Identity.User != "":
-		return maphash.String(seed, r.Identity.User)
-	case r.Client.Is4(): // its own subnet, and the commonest: see BenchmarkAdmitAndEnd
-		return maphash.Comparable(seed, r.Client.As4())
-	case r.Client.IsValid():
-		subnet := clientaddr.Subnet(r.Client, clientaddr.BitsV4, clientaddr.BitsV6).Addr()
-		if subnet.Is4() {
-			return maphash.Comparable(seed, subnet.As4())
-		}
-		return maphash.Comparable(seed, subnet.As16())
-	}
-	return unknownCaller
-}
+const unknownCaller = caller.Unknown
 
 // callers counts the recent requests that found a pool full.
 type callers struct {
 	sent   *topk.Sketch[uint64]
 	shares *topk.Sketch[uint64] // what each caller has had of its fair share
+	leader demand               // of the caller that leads
 
 	admitted          int64
 	newcomersSent     int64
@@ -58,9 +41,32 @@ func (c *callers) count(caller uint64, n int64) int64 {
 	return c.sent.Add(caller, n)
 }
 
-// floods reports whether one caller has sent nearly all of the requests that found the pool full.
-func (c *callers) floods(caller uint64) bool {
+// leads reports whether one caller has sent nearly all of the requests that found the pool full.
+func (c *callers) leads(caller uint64) bool {
 	return caller != unknownCaller && c.sent.Count(caller) > max(3*c.sent.Total()/4, 32)
+}
+
+// floods reports whether the leading caller now sends more than the pool could hold. To lead is not
+// enough: a service's only client leads whatever has filled the pool.
+func (p *pool) floods(caller uint64, now time.Duration) bool {
+	return p.callers.leads(caller) && p.callers.leader.inFlight(now, p.pressure.latency) > float64(max(p.limit, minSpare/2))
+}
+
+// A demand is the rate of some requests, as the number that would be in flight if all were admitted.
+type demand struct {
+	level float64
+	at    time.Duration
+}
+
+// demandMemory is how many latencies a demand is the mean of.
+const demandMemory = 4
+
+func (d *demand) add(now, latency time.Duration) {
+	d.level, d.at = d.inFlight(now, latency)+1.0/demandMemory, now
+}
+
+func (d *demand) inFlight(now, latency time.Duration) float64 {
+	return d.level * math.Exp(-float64(max(now-d.at, 0))/float64(max(demandMemory*latency, 1)))
 }
 
 // favours reports whether a request goes ahead of the rest of its priority, and counts it.

@@ -37,7 +37,6 @@ func (p *pool) hoards(s *slot, now time.Duration) bool {
 	if s.caller == unknownCaller || p.running.len < p.reserveFrom() || p.limit == p.reserveFrom() {
 		return false
 	}
-	const looks = 32
 	var answered time.Duration
 	hasCompany := false
 	for _, served := range p.lastServed {

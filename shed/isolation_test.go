@@ -224,3 +224,60 @@ func TestOneCallerMayUseAFixedLimitButNotHoardIt(t *testing.T) {
 		}
 	}
 }
+
+// Its burst leaves it the source of nearly all that has ever queued, as a flood would.
+func TestTheOnlyRegularIsServedWhileNewAddressesHang(t *testing.T) {
+	service, onset := loadsim.Uniform(50*ms), 5*time.Second
+	for _, crowd := range []float64{60, 960} {
+		got := play(loadsim.Site{Workers: []int{32}, Start: onset, End: 2 * onset, Flows: []loadsim.Flow{
+			{Rate: 300, Callers: 1, Service: service},
+			{Rate: 20_000, Callers: 1, From: time.Second, Until: time.Second + 50*ms, Service: service},
+			{Rate: crowd, Network: 1, From: onset, Hangs: true},
+		}})
+		if got[0].Admitted < 0.99 {
+			t.Errorf("beside %v a second: %+v", crowd, got[0])
+		}
+	}
+}
+
+func TestAHogsFewCriticalRequestsCostTheOthersNothing(t *testing.T) {
+	service, onset := loadsim.Uniform(50*ms), 3*time.Second
+	served := func(priority stint.Priority) float64 {
+		return play(loadsim.Site{Workers: []int{256}, Start: onset, End: 2 * onset, Flows: []loadsim.Flow{
+			{Rate: 1600, Callers: 50, Service: service},
+			{Rate: 3000, Callers: 1, Network: 1, From: onset, Service: loadsim.Uniform(time.Second)},
+			{Rate: 3, Callers: 1, Network: 1, From: onset - time.Second, Until: onset, Hangs: true, Priority: priority},
+		}})[0].Admitted
+	}
+	if normal, critical := served(stint.Normal), served(stint.Critical); critical < 0.95*normal {
+		t.Errorf("%.3f were served, and %.3f when its oldest requests were critical", normal, critical)
+	}
+}
+
+func TestCallersAtOneAddressAreToldApartByTheirAPIKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := shed.New(shed.Config{Estimator: shed.Fixed(4)})
+		var refused atomic.Int64
+		var callers sync.WaitGroup
+		for i := range 2000 {
+			key := "flood"
+			if i%50 == 49 {
+				key = "light"
+			}
+			callers.Go(func() {
+				ticket, _ := gate.Admit(t.Context(), &stint.Request{Client: netip.MustParseAddr("192.0.2.1"), Identity: stint.Identity{APIKey: key}})
+				defer ticket.End(ok)
+				if ticket.Allowed {
+					time.Sleep(20 * ms)
+				} else if key == "light" {
+					refused.Add(1)
+				}
+			})
+			time.Sleep(ms)
+		}
+		callers.Wait()
+		if stats := gate.Stats(); refused.Load() > 0 || stats.Refused[stint.Normal] < 1000 {
+			t.Errorf("%d of the light caller's 40 requests were refused: %+v", refused.Load(), stats)
+		}
+	})
+}

@@ -23,10 +23,10 @@ type pool struct {
 	reserveSized time.Duration
 
 	// The last review set these.
-	delay         float64 // that of its strained routes, in nanoseconds, or 0
-	strained      int     // the requests that those have in flight
-	hog           uint64  // see findHog
-	hogIsCritical bool
+	delay         float64       // that of its strained routes, in nanoseconds, or 0
+	strained      int           // the requests that those have in flight
+	hog           uint64        // see findHog
+	hogIsCritical bool          // all of its oldest requests are
 	cloggedUntil  time.Duration // see findClog
 	bypassDue     bool          // the queue has not been searched since for requests that may bypass the limit
 	calm          time.Duration // when it last had been without trouble for a while
@@ -72,7 +72,7 @@ func (p *pool) mayBypass(s *slot, now time.Duration) bool {
 	// pass, but not so many that the backlog never drains. Critical requests are above the limit by right.
 	draining := p.running.len-p.bypassing > p.limit && p.bypassing < minSpare && !p.hogIsCritical
 	otherCaller := p.hog != unknownCaller && s.caller != p.hog && (draining || !r.answersSlowly())
-	notClogging := now < p.cloggedUntil && (s.regular || now > r.cloggedUntil) && !r.answersVerySlowly() && !p.callers.floods(s.caller)
+	notClogging := now < p.cloggedUntil && (s.regular || now > r.cloggedUntil) && !r.answersVerySlowly() && !p.floods(s.caller, now)
 	return otherRoute || (otherCaller || notClogging) && r.known()
 }
 
@@ -110,18 +110,18 @@ func (p *pool) findHog(now time.Duration) {
 		return
 	}
 	p.hog = p.oldestCaller(func(s *slot) bool { return float64(now-s.since) >= oddRise*math.Exp(s.route.usual) })
-	for s := range p.running.all {
-		if p.hog == unknownCaller || s.caller == p.hog {
-			p.hogIsCritical = s.class == classOf(stint.Critical)
-			return
-		}
+	p.hogIsCritical = p.hog != unknownCaller
+	for s, seen := p.running.oldest, 0; p.hogIsCritical && s != nil && seen < looks; s, seen = s.newer, seen+1 {
+		p.hogIsCritical = s.route == nil || s.caller != p.hog || s.class == classOf(stint.Critical)
 	}
 }
+
+// looks is how many of the oldest requests in flight are read to find a hog.
+const looks = 32
 
 // oldestCaller returns the caller that has nearly all of the oldest requests, up to the first
 // that does not count. If there is none it returns unknownCaller.
 func (p *pool) oldestCaller(counts func(*slot) bool) uint64 {
-	const looks = 32
 	var caller uint64
 	var votes, seen int
 	for s := range p.running.all {

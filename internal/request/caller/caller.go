@@ -1,5 +1,5 @@
-// Package caller tells every adapter, in the same way, whether a request's
-// caller is still waiting for its answer.
+// Package caller tells every gate and adapter, in the same way, who a request's
+// caller is and whether it is still waiting for its answer.
 package caller
 
 import (
