@@ -39,8 +39,11 @@ type fallback struct {
 	offset        atomic.Int64 // the clock's, when followClock last looked
 	alwaysRefused stint.Op     // added to a dry run, so that the local store spends nothing
 
-	mu    sync.Mutex
-	debts map[usage]debt
+	mu         sync.Mutex
+	maxDebts   int
+	debts      map[usage]debt
+	debtors    map[string]int         // how many debts each limit has, by its ID
+	lastShares map[string]stint.Limit // likewise
 
 	taking         sync.Mutex  // so that no lane charges while another is saving
 	debtsSaved     atomic.Bool // the saved state may hold some of the debts
@@ -48,7 +51,8 @@ type fallback struct {
 }
 
 func (f *fallback) init(s *Store) {
-	f.store, f.debts = s, map[usage]debt{}
+	f.store, f.maxDebts = s, maxDebts
+	f.debts, f.debtors, f.lastShares = map[usage]debt{}, map[string]int{}, map[string]stint.Limit{}
 	f.local.Store(f.newLocal())
 	f.offset.Store(s.clock.offset.Load())
 	f.alwaysRefused.Claim = stint.FixedWindow("(nothing)", stint.PerSecond(0)).For("")
@@ -123,13 +127,24 @@ func (f *fallback) decide(tasks []task, dryRun, charged bool) {
 		if t.Mode == stint.Reset && t.kind != algorithm.Concurrency {
 			f.store.resets.note(t)
 		}
-		if t.kind != algorithm.Concurrency && (t.Mode == stint.Reset || !charged && (t.spent() || ops[i].Cost < 0)) {
-			f.addDebt(t.usage, debt{
-				limit: t.Limit, share: ops[i].Limit, reset: t.Mode == stint.Reset, cost: t.Cost, at: t.Verdict.At,
-				topUps: t.TopUps, drawn: t.Verdict.Drawn,
-			})
+		if t.kind != algorithm.Concurrency && (t.Mode == stint.Reset || !charged && (t.spent() || t.Cost < 0)) {
+			if late := f.addDebt(t, ops[i].Limit); late > 0 {
+				f.noteLateRefund(t, late)
+			}
 		}
 	}
+}
+
+// noteLateRefund widens a window's share by a refund that Redis has yet to get.
+func (f *fallback) noteLateRefund(t *task, amount int64) {
+	if t.refundsRedis() {
+		t.Verdict.Drawn = -min(t.Drawn, amount) // so that the account's balance is read again after the outage
+	}
+	f.store.known.update(&t.usage, func(entry *knownKey) {
+		if t.kind > algorithm.LeakyBucket && entry.at >= t.SpentAt && (t.Until == 0 || t.Until > t.Verdict.At) {
+			entry.refunded = min(entry.refunded+amount-min(t.Drawn, amount), entry.used)
+		}
+	})
 }
 
 func (f *fallback) apply(ops []stint.Op) {
@@ -146,7 +161,9 @@ func (f *fallback) knownUse(t *task) (used int64, lasts time.Duration) {
 	s.known.update(&t.usage, func(entry *knownKey) {
 		s.resets.apply(&t.usage, entry)
 		now := s.clock.steady()
-		used, lasts = entry.usedAt(now), ticks(entry.left(now))
+		net := entry.reading
+		net.used -= entry.refunded
+		used, lasts = net.usedAt(now), ticks(entry.left(now))
 		if entry.shared {
 			return
 		}
@@ -182,6 +199,12 @@ func (f *fallback) localOp(t *task, used int64) stint.Op {
 		op.Mode = stint.Enforce
 	}
 	op.TopUps = f.shareOfTopUps(t.TopUps)
+	if t.refundsRedis() { // the share has none of that spend, except that a bucket's began with its part
+		op.Cost = 0
+		if t.kind <= algorithm.LeakyBucket && config.OnStoreFailure == stint.FailShare && t.TopUps == nil {
+			op.Cost = shareOf(t.Cost, f.store.fleet.size.Load())
+		}
+	}
 	if config.OnStoreFailure == stint.FailAllow {
 		if op.Mode == stint.Enforce || op.Mode == stint.Observe {
 			op.Mode = stint.Force

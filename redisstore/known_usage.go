@@ -45,8 +45,9 @@ type knownKey struct {
 	reading
 	// higher is an earlier reading with more usage. A Redis that has just lost its data answers
 	// as if every key were fresh, so it is kept until Redis is seen to have lost nothing.
-	higher *drop
-	shared bool // the fallback's share has been started from the reading
+	higher   *drop
+	shared   bool  // the fallback's share has been started from the reading
+	refunded int64 // the part of the reading that has been refunded during an outage
 }
 
 // A reading is a key's usage at one moment.

@@ -166,15 +166,14 @@ func (l *lease) refillAndUnlock(ctx context.Context, t *task) error {
 	return nil
 }
 
-// endGrantLocked ends the grant, and returns a task that refunds what was left, if any. While
-// Redis is down, what was left is lost.
+// endGrantLocked ends the grant, and returns a task that refunds what was left, if any.
 func (l *lease) endGrantLocked() []task {
 	g := l.grant.Load()
 	left := g.left.Swap(-1)
 	if left >= 0 {
 		l.demand += g.size - left
 	}
-	if left <= 0 || !l.store.reachable(&l.usage) {
+	if left <= 0 {
 		return nil
 	}
 	refund := stint.Op{Claim: stint.Claim{Limit: g.limit, Cost: -left}, Mode: stint.Force, Until: g.until, SpentAt: g.spentAt}
@@ -197,8 +196,7 @@ func (l *lease) expire() (gone bool) {
 	}
 	l.mu.Unlock()
 	if refund != nil {
-		l.store.push(refund)
-		l.store.exhaustedKeys.forget(&l.usage)
+		_ = l.store.decide(context.Background(), refund, false) // it can fail only on a wrong setup, and Redis gave the grant
 	}
 	return gone
 }

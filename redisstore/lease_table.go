@@ -133,7 +133,9 @@ func (ls *leases) close() {
 		l.mu.Lock()
 		l.gone = true
 		l.timer.Stop()
-		refunds = append(refunds, l.endGrantLocked()...)
+		if refund := l.endGrantLocked(); ls.store.reachable(&l.usage) {
+			refunds = append(refunds, refund...)
+		}
 		l.mu.Unlock()
 	}
 	ls.mu.Unlock()

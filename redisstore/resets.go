@@ -41,7 +41,7 @@ func (r resets) note(t *task) {
 	if t.Mode != stint.Reset {
 		left.used, left.lasts = t.Limit.Capacity()-(v.Remaining-v.TopUpsLeft), v.ResetAfter.Microseconds()
 	}
-	_, freshAt := r.read(&t.usage)
+	freshAt := r.freshAt(&t.usage)
 	if left.used == 0 {
 		freshAt = left.at
 	}
@@ -55,12 +55,13 @@ func (r resets) note(t *task) {
 // node goes by those that it has.
 func (r resets) refresh() { _ = r.records.exchange(r.records.store.ctx) }
 
-// last is what a key's latest reset or credit left, without a limit. It is zero if there was none.
-func (r resets) last(u *usage) reading {
-	left, _ := r.read(u)
-	return left
+// freshAt is when a reset or a credit last left a key with no usage, or 0.
+func (r resets) freshAt(u *usage) int64 {
+	_, at := r.read(u)
+	return at
 }
 
+// read returns what a key's latest reset or credit left, without a limit. It is zero if there was none.
 func (r resets) read(u *usage) (left reading, freshAt int64) {
 	if r.records.set.Empty() {
 		return left, 0
@@ -77,13 +78,12 @@ func (r resets) LastReset(op *stint.Op) int64 {
 		return 0
 	}
 	t := newTask(op, subjectOf(op.Key))
-	_, freshAt := r.read(&t.usage)
-	return freshAt
+	return r.freshAt(&t.usage)
 }
 
 // apply replaces an entry that is older than its key's latest reset or credit.
 func (r resets) apply(u *usage, entry *knownKey) {
-	if left := r.last(u); entry.at < left.at {
+	if left, _ := r.read(u); entry.at < left.at {
 		left.limit, left.received = entry.limit, entry.received+left.at-entry.at
 		*entry = knownKey{reading: left}
 	}

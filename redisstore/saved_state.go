@@ -54,6 +54,7 @@ type savedDebt struct {
 	Reset        bool
 	TopUps       *stint.TopUps
 	Drawn        int64
+	Refunds      []lateRefund
 }
 
 type savedRecords struct {
@@ -110,7 +111,7 @@ func (n savedState) Save(w io.Writer) error {
 		}
 	})
 	for u, d := range s.fallback.debtsToSave() {
-		node.Debts = append(node.Debts, savedDebt{indexOf(d.limit), indexOf(d.share), u.subject[:], d.cost, d.at, d.reset, d.topUps, d.drawn})
+		node.Debts = append(node.Debts, savedDebt{indexOf(d.limit), indexOf(d.share), u.subject[:], d.cost, d.at, d.reset, d.topUps, d.drawn, d.refunds})
 	}
 	var shares bytes.Buffer
 	if err := s.fallback.local.Load().Save(&shares); err != nil { // after the debts, so that it covers them
@@ -187,7 +188,9 @@ func (n savedState) load(node savedNode) error {
 	}
 	for _, d := range node.Debts {
 		if u, valid := usageOf(d.Limit, d.Subject); valid && limits[d.Share].Err() == nil {
-			s.fallback.keepDebt(u, debt{limit: limits[d.Limit], share: limits[d.Share], reset: d.Reset, cost: d.Cost, at: d.At, topUps: d.TopUps, drawn: d.Drawn})
+			s.fallback.keepDebt(u, debt{
+				limit: limits[d.Limit], share: limits[d.Share], refunds: d.Refunds, reset: d.Reset, cost: d.Cost, at: d.At, topUps: d.TopUps, drawn: d.Drawn,
+			})
 		}
 	}
 	s.fallback.debtsSaved.Store(len(node.Debts) > 0)
