@@ -111,6 +111,11 @@ func (t *tables) Apply(ctx context.Context, batch ledger.Batch) (ledger.Result, 
 	if err := batch.Check(); err != nil {
 		return ledger.Result{}, err
 	}
+	if slices.ContainsFunc(batch.Ops, stores) { // a key can still be revoked
+		if err := t.refuseIfEvicting(ctx); err != nil {
+			return ledger.Result{}, err
+		}
+	}
 	names, args := encodeBatch(batch)
 	reply, err := t.write(ctx, batch.Announce, t.keys(batch.ID, names...), args...)
 	if err != nil {
@@ -129,6 +134,10 @@ func (t *tables) Apply(ctx context.Context, batch ledger.Batch) (ledger.Result, 
 		}
 	}
 	return result, nil
+}
+
+func stores(op ledger.Op) bool {
+	return op.Kind == ledger.KindAdd || op.Kind == ledger.KindPut && op.Value != ""
 }
 
 var refusals = map[string]error{"conflict": ledger.ErrConflict, "not integer": ledger.ErrNotInteger}

@@ -15,32 +15,32 @@ import (
 // Redis acknowledges a write before its replicas have it, and a failover undoes such a write. So:
 //
 //   - While a replica is connected, each write waits until one has it.
-//   - A replica that is cut off can still be promoted for some minutes. A node that sees a replica says
-//     so in a key that lasts that long, and while the key is there, no node makes a vital write without one.
+//   - A primary that has lost its replicas cannot tell whether one has been promoted in its place. A node
+//     that sees a replica says so in a key, and while the key is there, no node makes a vital write without one.
 //   - The key has the primary's replication ID. A promoted replica inherits the key but takes a new ID, and
 //     the replicas that the key spoke of were another's. So it takes writes at once, as one that never had a replica does.
 const (
 	// replicaWait is how long a write waits for a replica to confirm it.
 	replicaWait = time.Second
-	// promotableFor is how long a replica that is cut off may still be made the primary. Sentinel's
-	// default is 5 minutes from when the replica notices, which can take one more. A Cluster's is less.
-	promotableFor = 6 * time.Minute
 	// watchEvery is how often a node that uses the tables looks at Redis's settings.
 	watchEvery = 10 * time.Second
 )
 
 var (
 	errNotReplicated = errors.New("no replica confirmed the change, so a failover could lose it")
-	errReplicaCutOff = errors.New("its replica is cut off and could still take over, which would lose the change")
+	errReplicaCutOff = errors.New("its replica is cut off and could take over, which would lose the change")
+	errEvicts        = errors.New("it may evict accounts, API keys and metered usage when it is full, so Stint stores none there; set its maxmemory-policy to noeviction")
 )
 
 // durability is what a node knows of how well Redis keeps the tables.
 type durability struct {
-	watching   sync.Once
-	inspected  atomic.Bool
-	replicated atomic.Bool // the primary had a replica in step when it was last asked
+	watching                 sync.Once
+	inspected, settingsKnown atomic.Bool
+	replicated               atomic.Bool // the primary had a replica in step when it was last asked
+	unconfirmed              atomic.Bool // the primary may have writes that a failover would undo
+	evicts                   atomic.Bool // the primary may drop keys that never expire
 
-	warnedOfLoss, warnedOfEviction, warnedOfInfo atomic.Bool
+	warnedOfLoss, warnedOfInfo atomic.Bool
 }
 
 // sentOnce stops go-redis from resending a step whose reply was lost.
@@ -96,7 +96,11 @@ func (t *tables) writeOnce(ctx context.Context, keys []string, args []any) ([]st
 		case redis.HasErrorPrefix(step.Err(), "NOSCRIPT") && command[0] != "eval":
 			command[0], command[1] = "eval", tablesScript().source
 		case waits && step.Err() == nil && wait.Val() == 0 && !isRefused(wait.Err()):
+			t.unconfirmed.Store(true)
 			return step.Val(), errNotReplicated
+		case waits && step.Err() == nil:
+			t.unconfirmed.Store(false)
+			return step.Result()
 		default:
 			return step.Result()
 		}
@@ -131,7 +135,7 @@ func (t *tables) watch() {
 		s.workers.Go(func() {
 			s.every(0, watchEvery, func() {
 				_, _ = t.call(s.ctx, func(ctx context.Context) ([]string, error) {
-					t.warnOfSettings(ctx)
+					t.checkSettings(ctx)
 					return nil, t.checkReplicas(ctx)
 				})
 				_, _ = t.settle(s.ctx, "") // the next round tries again
@@ -162,33 +166,60 @@ func (t *tables) checkReplicas(ctx context.Context) error {
 
 	client, key, id := t.store.client, t.store.prefix+"{ledger}had-replica", info.Item("Replication", "master_replid")
 	if replicated {
-		_ = client.Set(ctx, key, id, promotableFor).Err() // a full Redis must still take deletions
+		_ = client.Set(ctx, key, id, 0).Err() // a full Redis must still take deletions
 		return nil
 	}
 	had, err := client.Get(ctx, key).Result()
 	// A primary that restarts from its append-only file has a new ID too, but no former one.
 	promoted := had != id && strings.Trim(info.Item("Replication", "master_replid2"), "0") != ""
 	switch {
-	case errors.Is(err, redis.Nil) || err == nil && promoted:
+	case errors.Is(err, redis.Nil):
+		t.unconfirmed.Store(false)
 		return nil
 	case err != nil:
 		return err
+	case promoted:
+		t.unconfirmed.Store(false)
+		return client.Del(ctx, key).Err() // after a restart, it would no longer look promoted
 	}
-	return fmt.Errorf("%w; this lasts until a replica is back, or for %v. If it is gone for good, delete the key %s", errReplicaCutOff, promotableFor, key)
+	t.unconfirmed.Store(true)
+	return fmt.Errorf("%w; this lasts until a replica is back. If it is gone for good, delete the key %s", errReplicaCutOff, key)
 }
 
-// warnOfSettings warns once of each way in which Redis could lose the tables.
-func (t *tables) warnOfSettings(ctx context.Context) {
+func (t *tables) MayLoseWrites(ctx context.Context) bool {
+	t.watch()
+	if !t.inspected.Load() || t.unconfirmed.Load() {
+		if _, err := t.call(ctx, func(ctx context.Context) ([]string, error) { return nil, t.checkReplicas(ctx) }); err != nil {
+			return true
+		}
+	}
+	return t.unconfirmed.Load()
+}
+
+// refuseIfEvicting fails if Redis could drop what it is about to be given.
+func (t *tables) refuseIfEvicting(ctx context.Context) error {
+	if t.settingsKnown.Load() && !t.evicts.Load() {
+		return nil
+	}
+	_, err := t.call(ctx, func(ctx context.Context) ([]string, error) {
+		t.checkSettings(ctx)
+		if t.evicts.Load() {
+			return nil, errEvicts
+		}
+		return nil, nil
+	})
+	return err
+}
+
+// checkSettings learns of the ways in which Redis could lose the tables.
+func (t *tables) checkSettings(ctx context.Context) {
 	info := redis.NewInfoCmd(ctx, "info")
-	if t.primary(ctx).Process(ctx, info) != nil {
+	if err := t.primary(ctx).Process(ctx, info); err != nil && (!isRefused(err) || mentions(err, "BUSY", "LOADING")) {
 		return
 	}
-	log := t.store.config.Logger
 	if info.Item("Persistence", "aof_enabled") == "0" && !t.warnedOfLoss.Swap(true) {
-		log.Warn("Redis does not persist each write, so its restart can lose accounts, API keys and metered usage; set appendonly to yes")
+		t.store.config.Logger.Warn("Redis does not persist each write, so its restart can lose accounts, API keys and metered usage; set appendonly to yes")
 	}
-	policy := info.Item("Memory", "maxmemory_policy")
-	if strings.HasPrefix(policy, "allkeys") && info.Item("Memory", "maxmemory") != "0" && !t.warnedOfEviction.Swap(true) {
-		log.Warn("Redis may evict accounts, API keys and metered usage when it is full; set maxmemory-policy to noeviction", "maxmemory-policy", policy)
-	}
+	t.evicts.Store(strings.HasPrefix(info.Item("Memory", "maxmemory_policy"), "allkeys") && info.Item("Memory", "maxmemory") != "0")
+	t.settingsKnown.Store(true)
 }

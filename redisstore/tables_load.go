@@ -23,6 +23,9 @@ const loadLease = 10 * time.Second
 
 // Load waits for any other load in the fleet to end.
 func (t *tables) Load(ctx context.Context, ops iter.Seq2[ledger.Op, error]) error {
+	if err := t.refuseIfEvicting(ctx); err != nil {
+		return err
+	}
 	l := &loader{tables: t, token: rand.Text()}
 	for {
 		holder, err := t.settle(ctx, l.token)

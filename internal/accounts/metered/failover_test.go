@@ -18,7 +18,8 @@ func TestTotalsAreExactAcrossASentinelFailover(t *testing.T) {
 	defer store.Close()
 	s := newSite(t)
 	s.Ledger = ledger.Of(store)
-	m, added := s.meter(t.TempDir()), int64(0)
+	folder := t.TempDir()
+	m, added := s.meter(folder), int64(0)
 	addUntilRecorded := func() {
 		for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 			m.Add(january, "a", 1, 100, true)
@@ -35,8 +36,14 @@ func TestTotalsAreExactAcrossASentinelFailover(t *testing.T) {
 	servers.Replica.Do("config", "set", "masteruser", "nobody")
 	servers.Primary.Do("client", "kill", "type", "replica")
 	addUntilRecorded()
+	addUntilRecorded()
+	must(t, m.Close()) // so only the files have them, as is also so after a minute
+	m = s.meter(folder)
 	servers.Primary.Kill()
 	addUntilRecorded()
 	must(t, m.Close())
 	s.has(map[string]int64{"a": added})
+	if left := m.spool.Load().list(); len(left) > 0 {
+		t.Errorf("the new primary has it all, and these files are left: %v", left)
+	}
 }

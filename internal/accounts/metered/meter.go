@@ -12,7 +12,8 @@
 // writer's mark in the ledger. Say rows 0 to 99 are applied, but the reply is lost:
 // the retry finds the mark at 100, and skips them. Say Redis fails over to a replica
 // that never had them: the mark is back at 0, and the writer, which keeps a flush
-// for a minute after it is sent, sends them again.
+// for a minute after it is sent, sends them again. While Redis is cut off from its replicas, the
+// writer keeps every flush's file, since any of them may have to be sent again.
 package metered
 
 import (
@@ -66,7 +67,9 @@ type Meter struct {
 	held    map[string]*flush // by name
 
 	sending chan struct{} // holds a token during a send
-	sealed  chan struct{} // wakes the sender
+	// unconfirmed has the spool's files that were sent to a ledger that could lose them, by name. The token guards it.
+	unconfirmed map[string]flushEnd
+	sealed      chan struct{} // wakes the sender
 
 	start   sync.Once
 	ctx     context.Context
@@ -77,7 +80,7 @@ type Meter struct {
 // New returns a meter that does nothing in the background until [Meter.Start].
 func New(config Config) *Meter {
 	m := &Meter{
-		config: config, maxStrangers: 1_000_000, held: map[string]*flush{},
+		config: config, maxStrangers: 1_000_000, held: map[string]*flush{}, unconfirmed: map[string]flushEnd{},
 		sending: make(chan struct{}, 1), sealed: make(chan struct{}, 1),
 	}
 	m.buffer.init()

@@ -43,8 +43,23 @@ func (m *Meter) sendAll(ctx context.Context) error {
 	names = slices.AppendSeq(names, maps.Keys(held))
 	slices.Sort(names)
 
+	maps.DeleteFunc(m.unconfirmed, func(name string, _ flushEnd) bool {
+		_, listed := slices.BinarySearch(names, name)
+		return !listed // another process has removed it
+	})
+
+	wasAtRisk := len(names) > 0 && m.config.Ledger.MayLoseWrites(ctx) // before any mark is read, which might be from a primary that is then replaced
 	marks := map[string]int64{}
 	for _, name := range slices.Compact(names) {
+		if sent, kept := m.unconfirmed[name]; kept && wasAtRisk {
+			switch mark, err := m.markOf(ctx, sent.writer, marks); {
+			case err != nil:
+				return err
+			case mark >= sent.end:
+				continue
+			}
+		}
+		delete(m.unconfirmed, name)
 		f := held[name]
 		if f == nil {
 			var err error
@@ -61,15 +76,46 @@ func (m *Meter) sendAll(ctx context.Context) error {
 		if err := m.sendFlush(ctx, f, marks); err != nil {
 			return err
 		}
-		if f.spooled && (f.sent.IsZero() || held[name] == nil) {
+		switch {
+		case !f.spooled || !f.sent.IsZero(): // it has no file
+		case wasAtRisk || m.config.Ledger.MayLoseWrites(ctx):
+			m.unconfirmed[name] = flushEnd{f.Writer, f.First + int64(f.rows())}
+			m.release(name)
+			continue
+		default:
 			_ = os.Remove(s.path(name)) // a file that stays is skipped by its writer's mark
 		}
 		m.noteSent(name, f)
 	}
-	if s != nil {
+	if s != nil && len(m.unconfirmed) == 0 {
 		s.backlog.Store(0)
 	}
 	return nil
+}
+
+// A flushEnd is where a flush moves its writer's mark to.
+type flushEnd struct {
+	writer string
+	end    int64
+}
+
+// release leaves a flush to its file.
+func (m *Meter) release(name string) {
+	m.holding.Lock()
+	defer m.holding.Unlock()
+	delete(m.held, name)
+}
+
+// markOf reads a writer's mark once for each send.
+func (m *Meter) markOf(ctx context.Context, writer string, marks map[string]int64) (int64, error) {
+	if _, known := marks[writer]; !known {
+		values, err := m.get(ctx, writersTable, writer)
+		if err != nil {
+			return 0, err
+		}
+		marks[writer] = number(values[0])
+	}
+	return marks[writer], nil
 }
 
 func (m *Meter) noteSent(name string, f *flush) {
@@ -86,14 +132,11 @@ func (m *Meter) noteSent(name string, f *flush) {
 
 // sendFlush adds the rows that are past the writer's mark, and raises their notices.
 func (m *Meter) sendFlush(ctx context.Context, f *flush, marks map[string]int64) error {
-	if _, known := marks[f.Writer]; !known {
-		values, err := m.get(ctx, writersTable, f.Writer)
-		if err != nil {
-			return err
-		}
-		marks[f.Writer] = number(values[0])
+	mark, err := m.markOf(ctx, f.Writer, marks)
+	if err != nil {
+		return err
 	}
-	b := batch{meter: m, writer: f.Writer, mark: marks[f.Writer], lists: map[string]modelLists{}}
+	b := batch{meter: m, writer: f.Writer, mark: mark, lists: map[string]modelLists{}}
 	if b.mark >= f.First+int64(f.rows()) && !f.sent.IsZero() {
 		return nil
 	}

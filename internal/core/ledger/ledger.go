@@ -67,6 +67,11 @@ type Ledger interface {
 	// the first few hundred of them. It does not wait for any; [Follow] does.
 	// The cursor "" is always behind.
 	Changes(ctx context.Context, cursor string) (Feed, error)
+
+	// MayLoseWrites reports whether a failover could undo writes that the ledger has taken. While
+	// its replicas are cut off, a ledger refuses announced changes but takes the others, so a
+	// writer that must not lose those keeps its own copy.
+	MayLoseWrites(ctx context.Context) bool
 }
 
 // An Entry is a row of a table.

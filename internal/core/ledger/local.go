@@ -91,6 +91,9 @@ func (l *Local) Apply(ctx context.Context, batch Batch) (Result, error) {
 	return result, nil
 }
 
+// MayLoseWrites implements [Ledger]. A local ledger has no replica to take over.
+func (*Local) MayLoseWrites(context.Context) bool { return false }
+
 // Drop implements [Ledger].
 func (l *Local) Drop(ctx context.Context, table string) error {
 	return l.tables.Update(ctx, func(tx Tx) error { return tx.Drop(table) })

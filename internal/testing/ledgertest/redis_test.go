@@ -90,6 +90,9 @@ func TestEveryNodeRefusesAChangeOnlyWhileACutOffReplicaCouldTakeOver(t *testing.
 	primary.Do("client", "kill", "type", "replica")
 	expect("on the node that saw the replica", change(first, "lost"), true)
 	expect("on a node that starts later", change(newNode(primary), "lost"), true)
+	if life := primary.Do("pttl", "stint:1:{ledger}had-replica").Val(); life != int64(-1) {
+		t.Errorf("the refusals end in %v ms, although the primary may have been replaced", life)
+	}
 	primary.Kill()
 	primary.Restart()
 	expect("after the primary's restart", change(newNode(primary), "lost"), true)
@@ -260,12 +263,31 @@ func TestRedisHasFormat1AndNothingExpires(t *testing.T) {
 	}
 }
 
+func TestARedisThatCouldEvictAccountsIsGivenNone(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, "maxmemory 50mb", "maxmemory-policy volatile-lru") // which spares keys that never expire
+	apply(t, openRedis(t, server.URL(), redisstore.Config{}), ledger.Put("t", "old", "v"))
+	server.Do("config", "set", "maxmemory-policy", "allkeys-lru")
+	l := openRedis(t, server.URL(), redisstore.Config{})
+	_, err := l.Apply(t.Context(), ledger.Batch{Ops: []ledger.Op{ledger.Put("t", "k", "v")}})
+	for _, err := range []error{err, l.Load(t.Context(), numbered("t", 1, "v", nil))} {
+		if !errors.Is(err, ledger.ErrUnavailable) || !strings.Contains(err.Error(), "noeviction") {
+			t.Errorf("a write gave %v", err)
+		}
+	}
+	apply(t, l, ledger.Delete("t", "old"))
+	if got := all(t, l, "t"); len(got) > 0 {
+		t.Errorf("the table has %v", got)
+	}
+	server.Do("config", "set", "maxmemory-policy", "noeviction")
+	apply(t, l, ledger.Put("t", "k", "v"))
+}
+
 func TestARedisThatCouldLoseAccountsIsNamed(t *testing.T) {
 	t.Parallel()
 	for want, settings := range map[string][]string{
-		"does not persist":   {"appendonly no"},
-		"may evict accounts": {"appendonly yes", "maxmemory 50mb", "maxmemory-policy allkeys-lru"},
-		"":                   {"appendonly yes"},
+		"does not persist": {"appendonly no"},
+		"":                 {"appendonly yes"},
 	} {
 		log := must(os.Create(filepath.Join(t.TempDir(), "log")))
 		defer log.Close()
