@@ -20,7 +20,7 @@ bench:
 
 soak:
 	@STINT_TEST_ALL=1 scripts/install-tools bench
-	STINT_SOAK=1 go test -count=1 -v -timeout 30m ./internal/testing/soak
+	STINT_SOAK=1 go test -count=1 -v -timeout 30m ./internal/testing/soak ./internal/testing/released
 
 # A count, because before Go 1.27 a run with a time limit can fail as it ends (go.dev/issue/75804).
 FUZZTIME ?= 50000x
