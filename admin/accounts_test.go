@@ -176,12 +176,11 @@ func TestAKeyItselfIsRefusedAsAName(t *testing.T) {
 	}
 }
 
-// Releases have stored such a rule's usage as a sliding log, so it must stay one.
-func TestAMonthlyRuleWithCountSaysThatItHasNoBillingDay(t *testing.T) {
+func TestAMonthlyRuleThatAsksToSlideSaysThatItHasNoBillingDay(t *testing.T) {
 	const rule = `{identity: {application: true}, rules: [{name: q, by: org, rate: 9/month, count: {status: 2xx}%s}]}`
-	n := start(t, stint.NewMemoryStore(stint.MemoryConfig{}), fmt.Sprintf(rule, ""), admin.Config{})
+	n := start(t, stint.NewMemoryStore(stint.MemoryConfig{}), fmt.Sprintf(rule, ", algorithm: sliding-log"), admin.Config{})
 	n.ask("PUT accounts/org/a", `{"billing_day": 17}`, 200, `rule \"q\" does not renew on the billing day`)
-	n = start(t, stint.NewMemoryStore(stint.MemoryConfig{}), fmt.Sprintf(rule, ", algorithm: fixed-window"), admin.Config{})
+	n = start(t, stint.NewMemoryStore(stint.MemoryConfig{}), fmt.Sprintf(rule, ""), admin.Config{})
 	if got := n.ask("PUT accounts/org/a", `{"billing_day": 17}`, 200, "-17T00:00:00Z"); strings.Contains(got, "warning") {
 		t.Error(got)
 	}

@@ -24,19 +24,29 @@ func (e *Engine) Book() *accounts.Book { return e.book }
 
 // SetAccount is policy.Policy's.
 func (e *Engine) SetAccount(ctx context.Context, a accounts.Account) error {
-	if err := cmp.Or(e.refuseCredentialIn(ctx, "the account", a), e.current.Load().checkAccount(a)); err != nil {
+	if err := e.refuseCredentialIn(ctx, "the account", a); err != nil {
+		return err
+	}
+	if err := e.checkAccount(ctx, a); err != nil {
 		return err
 	}
 	return e.book.Put(ctx, a)
 }
 
-func (v *version) checkAccount(a accounts.Account) error {
+// checkAccount lets a limit that is stored already stay as it is. It may be for a rule that has
+// since been removed, or that only another service in the namespace has.
+func (e *Engine) checkAccount(ctx context.Context, a accounts.Account) error {
 	if err := a.Check(); err != nil {
 		return mistake.Invalid("%v", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.Limits)) {
-		if err := v.checkLimit(a.Kind, name, a.Limits[name]); err != nil {
-			return err
+		unfit := e.current.Load().checkLimit(a.Kind, name, a.Limits[name])
+		if unfit == nil {
+			continue
+		}
+		stored, _, err := e.book.Get(ctx, a.Kind, a.Name)
+		if text, has := stored.Limits[name]; !has || text != a.Limits[name] {
+			return cmp.Or(err, unfit)
 		}
 	}
 	return nil
@@ -61,7 +71,7 @@ func (e *Engine) NamesPlan(plan string) bool { return e.current.Load().namesPlan
 func (e *Engine) RuleWithoutBillingDay(kind accounts.Kind) string {
 	for _, r := range e.current.Load().Rules {
 		c := r.Base.Limit.Config()
-		if c.Rate.Calendar && c.Rate.Period == stint.PerMonth(0).Period && c.Algorithm != stint.AlgorithmFixedWindow &&
+		if c.Rate.Calendar && c.Rate.Period == stint.PerMonth(0).Period && c.Algorithm != stint.AlgorithmFixedWindow && !r.SlidesByDefault &&
 			slices.Contains(r.By, accountFields[slices.Index(accounts.Kinds[:], kind)]) {
 			return r.Name
 		}

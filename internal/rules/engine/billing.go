@@ -26,9 +26,12 @@ func (e *Engine) billed(c *customer, r *rule.Rule, given rule.Allowance) rule.Al
 		}
 		day := terms.BillingDay
 		if terms.Ends != nil {
+			if r.SlidesByDefault {
+				given.Limit = r.OnBillingDay(given.Limit, 1) // only a fixed window has a short period
+			}
 			day = e.prorate(terms, r, &given)
 		}
-		given.Limit, given.BillingDay = given.Limit.StartingOn(day), uint8(day)
+		given.Limit, given.BillingDay = r.OnBillingDay(given.Limit, day), uint8(day)
 		break
 	}
 	return given

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/accounts"
+	"github.com/stint/stint/internal/rules/engine"
 )
 
 func (b *bench) setDay(day int, plan string) {
@@ -42,6 +43,35 @@ func TestAShortPeriodHasItsShareOfTheAllowance(t *testing.T) {
 		if fmt.Sprint(got) != "[31 0 0 16 16 62]" {
 			t.Errorf("with %q, admitted %v", fields, got)
 		}
+	}
+}
+
+func TestAMonthlyRuleWithCountRenewsOnTheBillingDay(t *testing.T) {
+	b := load(t, app+"rules: [{name: q, by: org, rate: 31/month, count: {status: 2xx}}]")
+	b.setDay(17, "")
+	got := []int{b.drain()}
+	for _, step := range []struct{ days, day int }{{15, 17}, {1, 17}, {1, 20}, {30, 20}, {3, 20}} { // 16, 17 and 18 January, and 17 and 20 February
+		b.pass(time.Duration(step.days) * aDay)
+		b.setDay(step.day, "")
+		got = append(got, b.drain())
+	}
+	if fmt.Sprint(got) != "[31 0 31 0 3 31]" {
+		t.Errorf("admitted %v", got)
+	}
+}
+
+func TestAnAccountCanChangeWhileItHasALimitThatThePolicyLacks(t *testing.T) {
+	b := load(t, app+"rules: [{name: q, by: org, rate: 31/month}]")
+	account := accounts.Account{Kind: accounts.Org, Name: "a", Limits: accounts.Limits{"elsewhere": "5/month"}}
+	must(t, engine.Of(b.Policy).Book().Put(t.Context(), account)) // as another service would
+	account.Limits["q"] = "2/month"
+	must(t, b.SetAccount(t.Context(), account))
+	if got := b.drain(); got != 2 {
+		t.Errorf("admitted %d", got)
+	}
+	account.Limits["elsewhere"] = "6/month"
+	if err := b.SetAccount(t.Context(), account); err == nil || !strings.Contains(err.Error(), "elsewhere") {
+		t.Errorf("a change to a limit that cannot be checked gave %v", err)
 	}
 }
 

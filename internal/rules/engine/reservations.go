@@ -106,7 +106,7 @@ func (e *Engine) Resume(ctx context.Context, list []Reservation) stint.Ticket {
 			op.Limit = rule.WithRate(config, stint.Rate{Count: held.Count, Period: held.Period, Calendar: held.Calendar, Money: held.Money})
 			op.TopUps = e.topUpsOf(ctx, r, key)
 		}
-		if op.Limit = op.Limit.StartingOn(int(held.BillingDay)); op.Limit.Err() != nil {
+		if op.Limit = r.OnBillingDay(op.Limit, int(held.BillingDay)); op.Limit.Err() != nil {
 			continue
 		}
 		if held.Estimated && a.meter == nil {

@@ -51,6 +51,9 @@ type Rule struct {
 	Ban     *Ban
 	Answer  *stint.Answer
 	Meter   *Meter // nil unless usage is recorded
+
+	// SlidesByDefault says that the rule is a sliding log only because it has a count, and names no algorithm.
+	SlidesByDefault bool
 }
 
 // An Allowance is what a rule gives one kind of caller. All of a rule's limits
@@ -209,6 +212,18 @@ func (a Allowance) String() string {
 func (a Allowance) PerSecond() float64 {
 	rate := a.Limit.Config().Rate
 	return float64(rate.Count) / max(rate.Period, time.Millisecond).Seconds()
+}
+
+// OnBillingDay is one of r's limits for an account whose months start on a day. A sliding log has
+// no start, so unless the rule asked for one, a monthly limit becomes a fixed window.
+func (r *Rule) OnBillingDay(limit stint.Limit, day int) stint.Limit {
+	if r.SlidesByDefault && day != 0 {
+		if config := limit.Config(); isMonthly(config.Rate) {
+			config.Algorithm, config.StartDay = stint.AlgorithmFixedWindow, day
+			return stint.NewLimit(config)
+		}
+	}
+	return limit.StartingOn(day)
 }
 
 // WithRate is a limit like c at another rate.

@@ -27,6 +27,7 @@ func (c *checker) allowances(given *Rule, at cursor, r *rule.Rule) {
 		config.Rate = stint.Rate{Count: int64(*given.Concurrency)}
 		r.Cost = rule.Cost{Kind: rule.Slot, Amount: 1}
 	}
+	r.SlidesByDefault = given.Algorithm == "" && config.Algorithm == stint.AlgorithmSlidingLog
 	c.over(given, at, r, config.Algorithm)
 	// A check of how the fields fit together would only repeat a mistake in one of them.
 	sound := func() bool {
