@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,7 +16,7 @@ import (
 // The reasons for skipping a line. They finish the sentence "The line …".
 var (
 	errShape   = errors.New("is not a request in a known format")
-	errRequest = errors.New("has no method and path")
+	errRequest = errors.New("has no method and path, such as GET /docs")
 	errTime    = errors.New("has no time in a form such as 2025-03-31 12:00:00 or 31/Mar/2025:12:00:00")
 	errPeer    = errors.New("has no address for the client, such as 192.0.2.1")
 	errColumns = errors.New("is a CSV header that lacks a column; it needs time, ip, and either request or both method and path")
@@ -34,7 +35,7 @@ type draft struct {
 	// everyHeader says that the line lists all headers but those in hidden.
 	everyHeader bool
 	hidden      []string
-	// noUnit says that the line has a duration whose unit is not known, and timed that it has a place for one whose unit is.
+	// noUnit says that the line has a duration that cannot be read or whose unit is not known, and timed that it has a place for one whose unit is.
 	noUnit, timed bool
 }
 
@@ -185,7 +186,7 @@ func (d *draft) duration() time.Duration {
 		}
 		duration := parseDuration(value, unit)
 		d.timed = d.timed || unit != 0
-		d.noUnit = !d.timed && duration == 0 && parseDuration(value, time.Second) != 0
+		d.noUnit = duration == 0 && strings.ContainsAny(value, "123456789") && value[0] != '-' && (unit != 0 || !d.timed) // HAProxy logs -1 for none
 		if duration != 0 {
 			return duration
 		}
@@ -273,7 +274,19 @@ func natural(text string) int64 {
 	}
 	n, err := strconv.Atoi(text)
 	if err != nil {
-		return 0
+		n = formattedNumber(text)
 	}
 	return int64(max(n, 0))
+}
+
+var wholeNumber = regexp.MustCompile(`^\s*(\d+|\d{1,3}(?:[,. '\x{a0}\x{202f}]\d{3})+)(?:[.,]00?)?\s*$`)
+
+// formattedNumber reads a whole number as spreadsheets and data frames write one, such as 404.0 or 12,500. It is 0 for other text.
+func formattedNumber(text string) int {
+	found := wholeNumber.FindStringSubmatch(text)
+	if found == nil {
+		return 0
+	}
+	n, _ := strconv.Atoi(strings.Join(strings.FieldsFunc(found[1], func(c rune) bool { return c < '0' || c > '9' }), ""))
+	return n
 }

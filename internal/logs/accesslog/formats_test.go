@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
@@ -167,6 +168,27 @@ func TestCompressedFiles(t *testing.T) {
 		}
 		if _, _, err := entries(t, Config{}, content[:len(content)-12]); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s, cut short: got %v", name, err)
+		}
+	}
+}
+
+func TestTimesAndNumbersAsSpreadsheetsWriteThem(t *testing.T) {
+	want := Entry{Start: time.Date(2025, 3, 4, 11, 59, 58, 250e6, time.UTC).UnixMicro(), Duration: 2250 * time.Millisecond, Status: 404, Bytes: 12500}
+	for _, row := range []string{
+		"2025-03-04 12:00:00.500;404;12500;2.25", "04.03.2025 12:00:00,500;404,0;12.500;2,25", "4.3.2025 12:00:00.5;404.0;12,500;2.25 s",
+		"Mar 4, 2025 @ 12:00:00.500;404;12 500;2250 ms", "4 March 2025 12:00:00.5;404.00;12500.0;2.25", "04-Mar-2025 12:00:00.5;404;12500;2.25",
+	} {
+		p, e := new(parser), new(Entry)
+		_, _ = p.parse("time;status;bytes;duration_s;ip;request", e)
+		_, err := p.parse(row+";192.0.2.1;GET /", e)
+		if err != nil || e.Start != want.Start || e.Duration != want.Duration || e.Status != want.Status || e.Bytes != want.Bytes {
+			t.Errorf("%s: %+v, %v", row, e, err)
+		}
+	}
+	for duration, unread := range map[string]int64{`"1,250"`: 1, "3 kg": 1, "0.000": 0, "-1": 0, "": 0} {
+		_, summary, err := entries(t, Config{}, "time,ip,request,duration_ms\n2025-03-04 12:00:00,192.0.2.1,GET /,"+duration)
+		if err != nil || summary.NoUnit != unread {
+			t.Errorf("a duration of %s: %d unread, %v", duration, summary.NoUnit, err)
 		}
 	}
 }

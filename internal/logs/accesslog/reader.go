@@ -185,6 +185,10 @@ func (r *reader) noRequest(where string) error {
 	case r.parser.custom != nil:
 		reason = strings.Replace(reason, "a known format", "the given format", 1)
 		hint = "Check --log-format against it, or leave that out to have the format found."
+	case reason == errTime.Error():
+		hint = "Write the year first, as in 2025-03-31 12:00:00, since 03/04/2025 could be in March or in April."
+	case reason == errColumns.Error():
+		hint = "Rename its columns to those, or add the one that is missing."
 	case r.firstLine == "[" || r.firstLine == "{" || strings.HasPrefix(r.firstLine, "[{"):
 		hint = "A JSON log has one whole object on each line. To get that, pipe it through: jq -c '[.] | flatten[]'"
 	}

@@ -11,7 +11,7 @@ type Summary struct {
 	// Late counts the requests that were logged too late to be put in order.
 	// Each was given the time of the request before it.
 	Late int64
-	// NoUnit counts the requests whose duration was not used, because its unit is not known.
+	// NoUnit counts the requests whose duration was not used, because it is not a number or its unit is not known.
 	NoUnit int64
 }
 

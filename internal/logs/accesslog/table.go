@@ -136,6 +136,9 @@ func (t *table) set(column int, cell string, d *draft) {
 	switch {
 	case t.separator != 0:
 		cell = strings.TrimSpace(cell)
+		if t.separator == ';' && seconds <= k.field && k.field <= plainDuration { // where semicolons part the cells, the comma is the decimal mark
+			cell = strings.Replace(cell, ",", ".", 1)
+		}
 	case k.field != header, strings.Contains(cell, " "): // one with a space was quoted
 	case t.name == cloudFront.name: // W3C has no spaces in a value, and each server hides them in its own way
 		if decoded, err := url.PathUnescape(cell); err == nil {

@@ -198,7 +198,8 @@ func (t *template) check() error {
 		d.set(&s.key, "")
 	}
 	if len(t.steps) == 0 {
-		return errors.New("it has no variables; give nginx's log_format in single quotes, so that the shell leaves each $ alone")
+		return errors.New("it has no variables; give nginx's log_format in single quotes, so that the shell leaves each $ alone. " +
+			"For a usual format, such as combined, leave --log-format out")
 	}
 	return d.lacks()
 }

@@ -34,8 +34,9 @@ func (p *timeParser) parse(text string) (int64, bool) {
 		return 0, false
 	}
 	if text[2] != '/' && text[4] != '-' && text[4] != '/' {
-		micros := parseUnix(text)
-		return micros, micros != 0
+		if micros := parseUnix(text); micros != 0 || !strings.Contains(text, " ") {
+			return micros, micros != 0
+		}
 	}
 	before, fraction, after := cutFraction(text)
 	for i := range len(p.recent) {
@@ -73,6 +74,8 @@ func cutFraction(text string) (before string, micros int64, after string) {
 var layouts = []string{
 	"02/Jan/2006:15:04:05 -0700", time.RFC3339, "02/Jan/2006:15:04:05", time.DateTime, "2006-01-02T15:04:05", "2006-01-02T15:04:05Z0700",
 	"2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05Z07", "2006-01-02 15:04:05 -0700", "2006-01-02 15:04:05 Z07:00", "2006/01/02 15:04:05",
+	"2.1.2006 15:04:05", "2 Jan 2006 15:04:05", "2 January 2006 15:04:05", "2-Jan-2006 15:04:05",
+	"Jan 2, 2006 15:04:05", "January 2, 2006 15:04:05", "Jan 2, 2006 @ 15:04:05",
 }
 
 // parseDate is 0 for what it cannot read.
@@ -109,7 +112,7 @@ func parseDuration(text string, unit time.Duration) time.Duration {
 	var nanos float64
 	if n, err := strconv.ParseFloat(text, 64); err == nil {
 		nanos = n * float64(unit)
-	} else if d, err := time.ParseDuration(text); err == nil {
+	} else if d, err := time.ParseDuration(strings.Replace(text, " ", "", 1)); err == nil {
 		nanos = float64(d)
 	}
 	if nanos > 0 && nanos < float64(366*24*time.Hour) {

@@ -71,8 +71,8 @@ func notes(p *spec.Checked, t *tally, report *Report, summary accesslog.Summary,
 
 	add(s.alreadyRefused > 0, "%s had already been answered 429. They are replayed like the rest, and so are any retries that they caused.",
 		quantity.Count(s.alreadyRefused, "request"))
-	add(summary.NoUnit > 0, "%s had a duration with no unit, which was not used. To use it, rename its key or column to duration_s, "+
-		"duration_ms or duration_us, or describe the line with --log-format and one of those.", quantity.Count(summary.NoUnit, "request"))
+	add(summary.NoUnit > 0, "%s had a duration with no unit or no plain number, which was not used. To use it, write it as in 0.25 and name its key or "+
+		"column duration_s, duration_ms or duration_us, or describe the line with --log-format and one of those.", quantity.Count(summary.NoUnit, "request"))
 	add(report.Unread != "", "%s", report.Unread)
 	add(summary.Late > 0, "%s logged over 5 minutes out of order took the time of the request before.", quantity.Count(summary.Late, "request"))
 	add(store.Evicted > 0, "Over %s were live at once, so some lost their usage, as they would on one server.", quantity.Count(store.MaxKeys, "key"))
