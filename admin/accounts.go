@@ -178,6 +178,9 @@ func (h *Handler) listKeys(r *http.Request) (any, error) {
 }
 
 func (h *Handler) addKey(r *http.Request, body adminapi.NewKey) (_ any, err error) {
+	if err := h.doubt(r, body.Name, body.User, body.Org, body.Plan); err != nil {
+		return nil, err
+	}
 	var reply adminapi.NewKey
 	if body.Secret == "" {
 		reply.Secret, reply.Key, err = h.config.Policy.NewKey(r.Context(), body.Key)

@@ -46,10 +46,10 @@ func (h *Handler) apiHandler() http.Handler {
 		"/api/find":      {http.MethodPost: onPolicy(h, h.find)},
 		"/api/reset":     {http.MethodPost: onPolicy(h, h.reset)},
 		"/api/credit":    {http.MethodPost: onPolicy(h, h.credit)},
+		"/api/screen":    {http.MethodPost: h.screened},
 	} {
 		mux.Handle(pattern, api.Handler(methods))
 	}
-	mux.Handle("/api/screen", api.Handler(jsonapi.Methods{http.MethodPost: screened}))
 	h.routeAccounts(mux)
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		jsonapi.Errorf(http.StatusNotFound, "there is no such path; use status, fleet, policy, top, temporary, preview, lift, usage, find, reset, credit, accounts, keys or metered").Write(w)

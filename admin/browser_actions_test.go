@@ -45,7 +45,7 @@ rules:
 func TestManagingAccountsInABrowser(t *testing.T) {
 	t.Parallel()
 	n := start(t, nil, `identity: {api_keys: {header: X-API-Key}}
-rules: [{name: quota, by: org, rate: 10/month, plans: {pro: 20/month}, meter: true}]`, admin.Config{})
+rules: [{name: quota, by: org, rate: 10/month, plans: {pro: 20/month}, meter: true}, {name: sessions, by: "header:X-Session", rate: 99/s}]`, admin.Config{})
 	server := httptest.NewServer(n)
 	defer server.Close()
 	runNode(t, "directory.js", testkit.Program(t, "chromium"), server.URL, token)

@@ -62,9 +62,13 @@ func (h *Handler) keepCredentialsOut(next http.Handler) http.Handler {
 	})
 }
 
-// screened answers /api/screen, by which a client asks whether a URL is safe to send through proxies. The sieve has done the work.
-func screened(r *http.Request) (any, error) {
-	return struct{}{}, api.Decode(r, new(adminapi.Screen))
+// screened answers /api/screen, by which a client asks whether a URL is safe to send through proxies. The sieve has found any credential.
+func (h *Handler) screened(r *http.Request) (any, error) {
+	var asked adminapi.Screen
+	if err := api.Decode(r, &asked); err != nil {
+		return nil, err
+	}
+	return struct{}{}, h.doubt(r, textsInURL(asked.URL)...)
 }
 
 type readCloser struct {

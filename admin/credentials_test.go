@@ -157,3 +157,37 @@ func TestACallerCannotMakeANameCountAsACredential(t *testing.T) {
 	n.ask("POST temporary", `{"for": "1h", "action": "block", "match": {"org": "`+org+`"}}`, 200, org)
 	shows(t, n.lookUp(org), `"kind":"org"`, `"status":"refused"`)
 }
+
+func TestAPersonWhoTypesASecretAsANameIsAskedFirst(t *testing.T) {
+	n := start(t, nil, identities(t)+secretRules+`
+  - {name: pairs, by: [ip, "header:X-Auth"], rate: 1000000/s}`, admin.Config{})
+	const session, brief, known = "0paque-session-1", "0paque-session-2", "a-customer-of-ours"
+	n.ask("PUT accounts/org/"+known, `{}`, 200, known)
+	n.visit(1, bob, "/", "X-Session", session, "X-Auth", brief) // the second leaves no usage to find
+	n.visit(1, ann, "/", "X-Session", known)
+	typed := func(path, body, text string) string {
+		r, w := httptest.NewRequest("POST", "/api/"+path, strings.NewReader(strings.ReplaceAll(body, "§", text))), httptest.NewRecorder()
+		r.Header = map[string][]string{"Authorization": {"Bearer " + token}, "Stint-Typed": {"true"}}
+		n.admin.ServeHTTP(w, r)
+		return fmt.Sprint(w.Code, w.Body)
+	}
+	const block = `{"for": "1h", "action": "block", `
+	for _, c := range [][2]string{
+		{"screen", `{"url": "accounts/user/§"}`}, {"screen", `{"url": "metered?key=§"}`}, {"keys", `{"user": "§"}`},
+		{"preview", block + `"match": {"org": "§"}}`}, {"temporary", block + `"match": {"user": ["a", "§"]}}`}, {"temporary", block + `"rule": "users", "key": "§"}`},
+	} {
+		for text, want := range map[string]string{session: "MAYBE_CREDENTIAL", brief: "MAYBE_CREDENTIAL", known: "200 ", "a-new-customer": "200 "} {
+			if got := typed(c[0], c[1], text); !strings.Contains(got, want) {
+				t.Errorf("%s with %s: %s, want %s", c, text, got, want)
+			}
+		}
+	}
+	for _, target := range []string{`"rule": "sessions", "key": "§"}`, `"match": {"header": {"X-Session": "§"}}}`} {
+		if got := typed("temporary", block+target, session); !strings.HasPrefix(got, "200 ") {
+			t.Errorf("a block on the secret itself, by %s: %s", target, got)
+		}
+	}
+	if log := n.log.String(); strings.Contains(log, "0paque") || !strings.Contains(log, "a-new-customer") {
+		t.Errorf("the log is %s", log)
+	}
+}

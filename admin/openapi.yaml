@@ -178,6 +178,11 @@ paths:
     post:
       operationId: screenURL
       summary: Ask whether a URL has a credential in it, before sending it through a proxy
+      parameters:
+        - name: Stint-Typed
+          in: header
+          description: Says that a person typed the URL. A name that is probably a secret then gets 400 with the code MAYBE_CREDENTIAL.
+          schema: {type: string}
       requestBody:
         required: true
         content: {application/json: {schema: {type: object, required: [url], properties: {url: {type: string}}}}}

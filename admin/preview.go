@@ -19,7 +19,7 @@ import (
 
 // preview says what a temporary rule would have met in the last minute, on every node. It changes nothing.
 func (h *Handler) preview(r *http.Request, asked adminapi.Impose) (any, error) {
-	proposed, _, err := h.propose(r.Context(), asked)
+	proposed, _, err := h.propose(r, asked)
 	if err != nil {
 		return nil, err
 	}

@@ -44,13 +44,17 @@ func nothingInForce() adminapi.InForce {
 
 // propose checks a request for a temporary rule. It returns the rule as it would be
 // kept, with notes on what would stop it from doing all that it seems to.
-func (h *Handler) propose(ctx context.Context, asked adminapi.Impose) (proposed adminapi.Imposed, ttl time.Duration, err error) {
+func (h *Handler) propose(r *http.Request, asked adminapi.Impose) (proposed adminapi.Imposed, ttl time.Duration, err error) {
 	if ttl, err = quantity.Duration(asked.For); err != nil {
 		return proposed, 0, jsonapi.BadRequest("for %.40q: %v", asked.For, err)
 	}
+	ctx := r.Context()
 	h.catchUp(ctx)
 	e := engine.Of(h.config.Policy)
 	if proposed.Temporary, err = e.Propose(ctx, asked.Temporary, ttl); err != nil {
+		return proposed, 0, err
+	}
+	if err := h.doubt(r, append(textsInJSON(string(proposed.Match)), proposed.Key)...); err != nil { // a secret field's values are digests by now
 		return proposed, 0, err
 	}
 	if proposed.Expires.Sub(h.store.Now()) > ttl+time.Second {
@@ -62,7 +66,7 @@ func (h *Handler) propose(ctx context.Context, asked adminapi.Impose) (proposed 
 }
 
 func (h *Handler) impose(r *http.Request, asked adminapi.Impose) (any, error) {
-	imposed, ttl, err := h.propose(r.Context(), asked)
+	imposed, ttl, err := h.propose(r, asked)
 	if err != nil {
 		return nil, err
 	}

@@ -26,6 +26,21 @@ await operate(async ({ page, dialog, row, press, field, toast, lookUp }) => {
   await press('New account…');
   await fill({ Name: org });
   await dialog.locator('.error', { hasText: 'exists already' }).waitFor();
+  await page.route('**/api/accounts/org/*', (route) => route.fulfill({ status: 503, json: { error: { message: 'the store is down' } } }), { times: 1 });
+  await fill({});
+  await dialog.locator('.error', { hasText: 'store is down' }).waitFor();
+  assert.equal((await stored()).plan, 'pro');
+  await visit('192.0.2.9', { headers: { 'X-Session': 'an-opaque-session' } });
+  await fill({ Name: 'an-opaque-session' });
+  await dialog.locator('.error', { hasText: 'looks like a secret' }).waitFor();
+  assert.equal((await api('accounts')).accounts.length, 1);
+  await fill({});
+  await toast('Saved org/an-opaque-session');
+  await press('All accounts');
+  await press('Delete org/an-opaque-session');
+  await press('Delete', dialog);
+  await toast('Deleted org/an-opaque-session');
+  await press('New account…');
   await fill({ Name: '..' });
   await toast('Saved org/..');
 
@@ -91,4 +106,4 @@ await operate(async ({ page, dialog, row, press, field, toast, lookUp }) => {
   await listed('u1000').waitFor();
   await press('Show more');
   await listed('u1119').waitFor();
-}, { statuses: [400, 404] });
+}, { statuses: [400, 404, 503] });

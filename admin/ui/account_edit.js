@@ -1,6 +1,6 @@
 // Changes accounts and stored keys, like "stint account" and "stint apikey".
 
-import { call, change, screen } from './api.js';
+import { call, change, codeOf, screen } from './api.js';
 import { ask, input, labelled, pair, select } from './dialog.js';
 import { button, el, foreign, toast } from './dom.js';
 
@@ -22,6 +22,12 @@ export const changed = () => dispatchEvent(new Event('stint:accounts'));
  * @type {(account: Account) => Promise<Account>}
  */
 const current = async (account) => (account.stored === false ? account : { ...await call('GET', pathOf(`accounts/${account.kind}`, account.name)), stored: true });
+
+/**
+ * It fails if the server cannot tell, since saving would replace an account that is there.
+ * @param {string} path
+ */
+const exists = (path) => call('GET', path).then(() => true, (error) => codeOf(error) !== 'NOT_FOUND' && Promise.reject(error));
 
 /** @param {{kind: Account['kind'], name: string}} account */
 const subject = ({ kind, name }) => el('p', 'subject', foreign(`${kind}/${name}`));
@@ -57,7 +63,7 @@ export function editAccount(old) {
       const account = old ?? { kind: kind.value, name: name.value.trim() };
       const path = pathOf(`accounts/${account.kind}`, account.name);
       await screen(path);
-      if (!old?.stored && await call('GET', path).then(() => true, () => false)) throw new Error('That account exists already. Find it, and edit it there.');
+      if (!old?.stored && await exists(path)) throw new Error('That account exists already. Find it, and edit it there.');
       /** @type {Account} */
       const saved = await change('PUT', path, { plan: plan.value.trim(), billing_day: Number(day.value), limits: limitsIn(limits.value) });
       toast(`Saved ${saved.kind}/${saved.name}`, { notes: saved.warning ? [saved.warning] : [] });

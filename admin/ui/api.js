@@ -15,6 +15,15 @@ export class Unauthorized extends Error {
 
 const PATIENCE = 10; // seconds
 
+/**
+ * The API's code for an error, such as NOT_FOUND, if the API gave it.
+ * @param {unknown} error
+ */
+export const codeOf = (error) => (error instanceof Error ? error.cause : undefined);
+
+/** While `check` is set, a call fails with MAYBE_CREDENTIAL if a name in it is probably a secret. The dialogs set it. */
+export const typing = { check: false };
+
 /** The server may or may not have got the call. */
 class NoAnswer extends Error {}
 
@@ -31,12 +40,12 @@ async function exchange(path, request, read) {
   const noAnswer = (error) => {
     throw new NoAnswer(error.name === 'TimeoutError' ? `The server has not answered in ${PATIENCE} s.` : 'The connection to the server failed.');
   };
-  const headers = { Authorization: `Bearer ${token.get()}`, 'Content-Type': 'application/json' };
+  const headers = { Authorization: `Bearer ${token.get()}`, 'Content-Type': 'application/json', ...(typing.check && { 'Stint-Typed': 'true' }) };
   const response = await fetch(`api/${path}`, { ...request, headers }).catch(noAnswer);
   if (response.status === 401) throw new Unauthorized();
   if (response.ok) return read(response).catch(noAnswer);
-  const message = await response.json().then((reply) => reply.error.message).catch(() => '');
-  throw message ? new Error(message) : new NoAnswer(`Something in front of Stint answered ${response.status}.`);
+  const { code, message } = await response.json().then((reply) => ({ ...reply.error })).catch(() => ({}));
+  throw message ? new Error(message, { cause: code }) : new NoAnswer(`Something in front of Stint answered ${response.status}.`);
 }
 
 /**

@@ -1,7 +1,7 @@
 // Asks before an action. Each question gets a dialog of its own, so a slow answer
 // to one can never close, fill or confirm the next.
 
-import { reason } from './api.js';
+import { codeOf, reason, typing } from './api.js';
 import { $, el, lines, toast, whileBusy } from './dom.js';
 
 /** @import { Child } from './dom.js' */
@@ -24,7 +24,12 @@ export function ask({ title, verb, tone = 'accent', body, confirm }) {
   const dialog = /** @type {HTMLDialogElement} */ (el('dialog', 'card', form));
   dialog.ariaLabel = title;
   cancel.addEventListener('click', () => dialog.close());
-  dialog.addEventListener('close', () => dialog.remove());
+  dialog.addEventListener('close', () => {
+    dialog.remove();
+    typing.check = Boolean(document.querySelector('dialog[open]'));
+  });
+  typing.check = true;
+  form.addEventListener('input', () => { typing.check = true; });
   form.addEventListener('submit', (event) => {
     event.preventDefault();
     whileBusy(submit, async () => {
@@ -32,7 +37,9 @@ export function ask({ title, verb, tone = 'accent', body, confirm }) {
       try {
         if (await confirm?.() !== false) dialog.close();
       } catch (error) {
-        if (dialog.open) problem.replaceChildren(lines(reason(error)));
+        const doubted = dialog.open && codeOf(error) === 'MAYBE_CREDENTIAL';
+        if (doubted) typing.check = false; // until anything more is typed
+        if (dialog.open) problem.replaceChildren(lines(reason(error) + (doubted ? ` If it is a name after all, press ${submit.textContent} again.` : '')));
         else toast(`${title}: ${reason(error)}`, { failed: true });
       }
     });

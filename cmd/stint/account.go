@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/stint/stint/internal/cli"
 	"github.com/stint/stint/internal/cli/console"
 	"github.com/stint/stint/policy"
 )
@@ -25,14 +27,14 @@ func accountCommand() *cobra.Command {
 	cmd.AddCommand(
 		accountSetCommand(),
 		accountTopUpCommand(),
-		clientCommand(&cobra.Command{Use: "show KIND/NAME", Short: "Show an account and its usage", Args: cobra.ExactArgs(1)},
+		clientCommand(&cobra.Command{Use: "show KIND/NAME", Short: "Show an account and its usage", Example: "  stint account show org/acme", Args: cobra.ExactArgs(1)},
 			func(ctx context.Context, c *console.Console, args []string) error { return c.Account(ctx, args[0]) }),
 		clientCommand(&cobra.Command{Use: "delete KIND/NAME", Short: "Remove an account, but not its usage or its keys", Args: cobra.ExactArgs(1)},
 			func(ctx context.Context, c *console.Console, args []string) error {
 				return c.DeleteAccount(ctx, args[0])
 			}),
 		listCommand("List the accounts", (*console.Console).Accounts),
-		clientCommand(&cobra.Command{Use: "export", Short: "Print every account and stored key as JSON lines", Args: cobra.NoArgs},
+		clientCommand(&cobra.Command{Use: "export", Short: "Print every account and stored key as JSON lines", Example: "  stint account export > accounts.jsonl", Args: cobra.NoArgs},
 			func(ctx context.Context, c *console.Console, _ []string) error { return c.Export(ctx) }),
 		accountImportCommand(),
 	)
@@ -87,6 +89,9 @@ func accountTopUpCommand() *cobra.Command {
 	rule := cmd.Flags().String("rule", "", "the `rule` whose units are added")
 	id := cmd.Flags().String("id", "", "an `id`, such as the payment's; the same one twice is one top-up")
 	return clientCommand(cmd, func(ctx context.Context, c *console.Console, args []string) error {
+		if *rule == "" || *id == "" {
+			return errors.New("a top-up needs --rule, whose units it adds, and --id, such as the payment's, so that it is safe to send again")
+		}
 		return c.TopUp(ctx, args[0], *rule, args[1], *id)
 	})
 }
@@ -100,6 +105,9 @@ func accountImportCommand() *cobra.Command {
 	}
 	return clientCommand(cmd, func(ctx context.Context, c *console.Console, args []string) error {
 		if len(args) == 0 || args[0] == "-" {
+			if len(args) == 0 && cli.IsTerminal(cmd.InOrStdin()) {
+				return errors.New(`name a file of JSON lines, as "stint account export" writes, or pipe one in`)
+			}
 			return c.Import(ctx, cmd.InOrStdin())
 		}
 		file, err := os.Open(args[0])
@@ -107,6 +115,9 @@ func accountImportCommand() *cobra.Command {
 			return err
 		}
 		defer file.Close()
+		if info, err := file.Stat(); err == nil && info.IsDir() {
+			return fmt.Errorf("%s is a folder; name a file of JSON lines in it", args[0])
+		}
 		if err := c.Import(ctx, file); err != nil {
 			return fmt.Errorf("%s: %w", args[0], err)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stint/stint/internal/cli"
 	"github.com/stint/stint/internal/cli/console"
 	"github.com/stint/stint/internal/core/quantity"
 	"github.com/stint/stint/internal/observe/adminapi"
@@ -42,6 +43,9 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *console.
 			return err
 		}
 		c.Out = cmd.OutOrStdout()
+		if cli.IsTerminal(cmd.InOrStdin()) { // a script has nobody to ask, and goes ahead
+			c.Client.Confirm = func(doubt string) bool { return cli.Confirm(cmd.Context(), cmd.InOrStdin(), cmd.ErrOrStderr(), doubt) }
+		}
 		return run(cmd.Context(), &c, args)
 	}
 	return cmd
@@ -63,7 +67,7 @@ func usageCommand() *cobra.Command {
 	var query adminapi.KeyQuery
 	cmd := &cobra.Command{
 		Use:   "usage [CALLER]",
-		Short: "Say whether a caller can get through, and why not; or list the rules in force; or export metered usage",
+		Short: "Say why a caller is refused, list the rules in force, or export metered usage",
 		Long: "Say whether a caller can get through, and if not, why and until when.\n\n" +
 			"A caller is an address, a user, an org, an email, an API key or its name, or a token.\n" +
 			"With none, list the rules in force and their counts. With --period or --csv, export metered usage.",
@@ -118,6 +122,9 @@ func resetCommand() *cobra.Command {
 	return clientCommand(cmd, func(ctx context.Context, c *console.Console, args []string) error {
 		query.Key = args[0]
 		if cmd.Flags().Changed("credit") {
+			if query.Rule == "" {
+				return errors.New(`--credit needs a rule, since each counts in its own unit; add --rule with one that "stint usage" lists`)
+			}
 			return c.Key(ctx, "credit", query)
 		}
 		return c.Key(ctx, "reset", query)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -22,6 +23,9 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
+		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+			err = errors.New("interrupted")
+		}
 		fmt.Fprintln(os.Stderr, "stint:", identity.ConcealShapes(err.Error())) // it may quote an argument, and end up in a job's log
 		os.Exit(1)
 	}
@@ -35,30 +39,22 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
-	})
-	root.AddCommand(
-		checkCommand(),
-		explainCommand(),
-		initCommand(),
-		importCommand(),
-		serveCommand(),
-		replayCommand(),
-		suggestCommand(),
-		statusCommand(),
-		topCommand(),
-		usageCommand(),
-		resetCommand(),
-		blockCommand(),
-		exemptCommand(),
-		shadowCommand(),
-		liftCommand(),
-		demoCommand(),
-		accountCommand(),
-		apikeyCommand(),
-		versionCommand(),
-	)
+	cobra.EnableCommandSorting = false
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	group("Run:", demoCommand(), serveCommand())
+	group("Write a policy:", initCommand(), checkCommand(), explainCommand(), suggestCommand(), replayCommand(), importCommand())
+	group("Watch and act on a running server:",
+		statusCommand(), topCommand(), usageCommand(), resetCommand(), blockCommand(), exemptCommand(), shadowCommand(), liftCommand())
+	group("Manage customers:", accountCommand(), apikeyCommand())
+	root.AddCommand(versionCommand())
+	root.SetFlagErrorFunc(flagError)
+	explainArgs(root)
 	return root
 }
 

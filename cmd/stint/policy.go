@@ -57,11 +57,15 @@ func explainCommand() *cobra.Command {
 			default:
 				return errors.New("describe one request, as in \"stint explain POST /login\"")
 			}
-			return inspect.Explain(cmd.Context(), cmd.OutOrStdout(), cmp.Or(path, os.Getenv("STINT_CONFIG"), "stint.yaml"), q, asJSON)
+			path = cmp.Or(path, os.Getenv("STINT_CONFIG"))
+			if _, err := os.Stat("stint.yaml"); path == "" && err != nil {
+				return errors.New(`there is no stint.yaml here; name the policy with --config FILE, or write one with "stint init"`)
+			}
+			return inspect.Explain(cmd.Context(), cmd.OutOrStdout(), cmp.Or(path, "stint.yaml"), q, asJSON)
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&path, "config", "", "the policy `FILE` (default $STINT_CONFIG, or stint.yaml)")
+	flags.StringVarP(&path, "config", "c", "", "the policy `FILE` (default $STINT_CONFIG, or stint.yaml)")
 	flags.StringVar(&q.Peer, "ip", "192.0.2.1", "the `ADDRESS` that connects")
 	flags.StringArrayVarP(&q.Headers, "header", "H", nil, "a header `LINE`, as in 'X-Api-Key: …'; may be repeated")
 	flags.StringVarP(&q.Body, "data", "d", "", "the `BODY`, in JSON or as a form")

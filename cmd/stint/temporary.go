@@ -1,16 +1,15 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"os"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/stint/stint/internal/cli/console"
+	"github.com/stint/stint/internal/core/quantity"
 	"github.com/stint/stint/internal/observe/adminapi"
 	"github.com/stint/stint/policy"
 )
@@ -24,10 +23,13 @@ func blockCommand() *cobra.Command {
 		Example: `  stint block 203.0.113.0/24 --for 10m
   stint block --header 'User-Agent: *GreedyBot*' --for 1h --note 'ignores robots.txt'
   stint block --path '/search/*' --limit 5/s --by global --dry-run`,
-		PreRun: func(cmd *cobra.Command, _ []string) {
-			if cmd.Flags().Changed("limit") || cmd.Flags().Changed("by") {
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("limit") {
 				t.Action = "limit"
+			} else if cmd.Flags().Changed("by") {
+				return errors.New("--by says what --limit counts by; add a rate, as in --limit 10/min, or leave --by out to refuse them all")
 			}
+			return nil
 		},
 	}
 	cmd.Flags().StringVar(&t.Rate, "limit", "", "admit this `rate` in place of none, such as 10/min")
@@ -107,6 +109,11 @@ func matchingCommand(cmd *cobra.Command, t *adminapi.Impose) *cobra.Command {
 	flags.StringVar(&selection.Key, "key", "", "a `key` as \"stint top\" shows it")
 	impose := temporaryFlags(cmd, t)
 	return clientCommand(cmd, func(ctx context.Context, c *console.Console, args []string) (err error) {
+		for _, arg := range args {
+			if _, err := quantity.Duration(arg); err == nil {
+				return fmt.Errorf("%s is a time, and arguments are addresses; write --for %[1]s", arg)
+			}
+		}
 		*selection.Fields["ip"] = append(*selection.Fields["ip"], args...)
 		target, err := selection.Target()
 		if err != nil {
@@ -122,31 +129,14 @@ func temporaryFlags(cmd *cobra.Command, t *adminapi.Impose) func(context.Context
 	cmd.Flags().StringVar(&t.For, "for", "1h", "how `long` it lasts, such as 10m or 7d")
 	cmd.Flags().StringVar(&t.Note, "note", "", "`why`, for the log and the dashboard")
 	dryRun := cmd.Flags().Bool("dry-run", false, "only say how much of the last minute's traffic it would have met")
-	yes := cmd.Flags().BoolP("yes", "y", false, "at a terminal, do not ask before holding back most callers")
+	yes := cmd.Flags().BoolP("yes", "y", false, "at a terminal, go ahead without asking")
 	return func(ctx context.Context, c *console.Console) error {
+		if *yes {
+			c.Client.Confirm = nil
+		}
 		if *dryRun {
 			return c.Preview(ctx, *t)
 		}
-		return c.Impose(ctx, *t, func() bool { return *yes || confirm(cmd) })
-	}
-}
-
-// confirm asks the person at the terminal. A script has nobody to ask, and goes ahead.
-func confirm(cmd *cobra.Command) bool {
-	in, ok := cmd.InOrStdin().(*os.File)
-	if !ok || !term.IsTerminal(int(in.Fd())) {
-		return true
-	}
-	cmd.PrintErr("This holds back most callers. Go ahead? [y/N] ")
-	answer := make(chan string, 1)
-	go func() { // so that Ctrl+C need not wait for a line
-		line, _ := bufio.NewReader(in).ReadString('\n') // no line is a no
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case text := <-answer:
-		return text == "y" || text == "yes"
-	case <-cmd.Context().Done():
-		return false
+		return c.Impose(ctx, *t)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -65,4 +66,24 @@ func TestABlockOnMostCallersAsksAtATerminal(t *testing.T) {
 		o.run(`Nothing is blocked`, "lift")
 	}
 	o.run(`all of the traffic.*stint lift`, "block", "0.0.0.0/0") // a script is not asked
+}
+
+func TestASecretTypedAsANameAsksAtATerminal(t *testing.T) {
+	const session = "an-opaque-session"
+	o := newOperator(t)
+	file := filepath.Join(t.TempDir(), "stint.yaml")
+	if err := os.WriteFile(file, []byte(`rules: [{name: sessions, by: "header:X-Session", rate: 9/day}]`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	o.env = append(o.env, "STINT_LIMIT=", "STINT_CONFIG="+file)
+	o.serve()
+	o.get("/", "X-Session", session)
+	for _, step := range [][3]string{{"\n", "nothing has changed", "There are no accounts"}, {"y\n", "user/" + session, session}} {
+		cmd := exec.Command(testkit.Binary(t), "account", "set", "user/"+session)
+		cmd.Env, cmd.Stdin = o.env, terminalWith(t, step[0])
+		if out, _ := cmd.CombinedOutput(); strings.Count(string(out), "looks like a secret") != 1 || !strings.Contains(string(out), step[1]) {
+			t.Errorf("after %q: %s", step[0], out)
+		}
+		o.run(step[2], "account", "list")
+	}
 }

@@ -23,7 +23,7 @@ type APIKey struct {
 
 // Add puts a key's hash in the key file. It makes a key and prints it, unless it reads one from in.
 func (k APIKey) Add(in io.Reader, out, errOut io.Writer) error {
-	key, err := k.read(in)
+	key, err := k.read(in, errOut)
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func (k APIKey) Add(in io.Reader, out, errOut io.Writer) error {
 
 // Store is Add for a running server's store.
 func (k APIKey) Store(ctx context.Context, c *console.Console, in io.Reader, errOut io.Writer) error {
-	key, err := k.read(in)
+	key, err := k.read(in, errOut)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (k APIKey) Store(ctx context.Context, c *console.Console, in io.Reader, err
 }
 
 // read sets the holder's expiry, and returns the key on standard input, if one is to be read.
-func (k *APIKey) read(in io.Reader) (key string, err error) {
+func (k *APIKey) read(in io.Reader, errOut io.Writer) (key string, err error) {
 	k.Holder.Expires, err = identity.ParseExpiry(k.Expires)
 	if err != nil {
 		return "", fmt.Errorf("--expires %q: %w", k.Expires, err)
@@ -62,11 +62,17 @@ func (k *APIKey) read(in io.Reader) (key string, err error) {
 	if !k.FromStdin {
 		return "", nil
 	}
+	if IsTerminal(in) {
+		fmt.Fprintln(errOut, "Paste the key, and press Enter and then Ctrl+D.")
+	}
 	data, err := io.ReadAll(io.LimitReader(in, 4096))
 	if err != nil {
 		return "", err
 	}
 	key = strings.Trim(string(data), "\uFEFF \t\r\n")
+	if key == "" {
+		return "", errors.New("standard input is empty; pipe the key in, or leave out --stdin to have one made")
+	}
 	_, err = identity.HashKey(key)
 	return key, err
 }

@@ -23,11 +23,12 @@ type Logs struct {
 
 func (l Logs) open() (*accesslog.Log, error) {
 	if len(l.Paths) == 0 {
-		if accesslog.IsTerminal(l.Stdin) {
+		if IsTerminal(l.Stdin) {
 			return nil, fmt.Errorf("name an access log, or pipe one in; see \"%s --help\"", l.Command)
 		}
 		l.Paths = []string{"-"}
 	}
+	l.OnTerminal = IsTerminal(l.Progress)
 	return accesslog.Open(l.Paths, l.Config)
 }
 

@@ -191,7 +191,7 @@ func (c *Console) Import(ctx context.Context, lines io.Reader) error {
 		return err
 	}
 	return c.print(count, func(p *page) {
-		p.Line("Imported %s account(s) and %s key(s).", quantity.Commas(int64(count.Accounts)), quantity.Commas(int64(count.Keys)))
+		p.Line("Imported %s and %s.", quantity.Count(count.Accounts, "account"), quantity.Count(count.Keys, "key"))
 	})
 }
 

@@ -27,8 +27,9 @@ func (c *Console) Preview(ctx context.Context, t adminapi.Impose) error {
 }
 
 // Impose says what a temporary rule will do, adds it, and prints how to lift it.
-// If the rule would hold back most callers, confirm must agree to that.
-func (c *Console) Impose(ctx context.Context, t adminapi.Impose, confirm func() bool) error {
+// If the rule would hold back most callers, it asks first.
+func (c *Console) Impose(ctx context.Context, t adminapi.Impose) error {
+	confirm := c.Client.Confirm
 	var preview adminapi.Preview
 	switch err := c.Client.Post(ctx, "preview", t, &preview); {
 	case errors.Is(err, policy.ErrNotFound): // a server of an older release has no preview; for a wrong rule, the next call fails too
@@ -42,7 +43,7 @@ func (c *Console) Impose(ctx context.Context, t adminapi.Impose, confirm func() 
 			return err
 		}
 	}
-	if preview.Warning == adminapi.MeetsMostCallers && t.Action != "exempt" && !confirm() {
+	if preview.Warning == adminapi.MeetsMostCallers && t.Action != "exempt" && confirm != nil && !confirm("This holds back most callers.") {
 		return errors.New("nothing has changed")
 	}
 	imposed := struct {

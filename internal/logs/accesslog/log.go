@@ -25,6 +25,8 @@ type Config struct {
 	Rereadable bool
 	// Progress, if set, is told how far a long reading has come.
 	Progress io.Writer
+	// OnTerminal says that Progress is a terminal.
+	OnTerminal bool
 }
 
 // A Log is any number of files, read as one.
@@ -34,19 +36,20 @@ type Log struct {
 	// Recorded is what every file records.
 	Recorded Recorded
 
-	sources  []*source // the files that are not empty, earliest first
-	noise    Summary   // of the files that have only lines such as "-", from clients that sent nothing
-	read     atomic.Int64
-	size     int64 // -1 if a pipe makes it unknown
-	passes   int
-	progress io.Writer
-	cleanup  []func()
+	sources    []*source // the files that are not empty, earliest first
+	noise      Summary   // of the files that have only lines such as "-", from clients that sent nothing
+	read       atomic.Int64
+	size       int64 // -1 if a pipe makes it unknown
+	passes     int
+	progress   io.Writer
+	onTerminal bool
+	cleanup    []func()
 }
 
 // Open looks at the start of each file. It fails if one is not an access log, or
 // if none has a request.
 func Open(paths []string, config Config) (*Log, error) {
-	l := &Log{progress: config.Progress}
+	l := &Log{progress: config.Progress, onTerminal: config.OnTerminal}
 	if err := l.open(paths, config); err != nil {
 		l.Close()
 		return nil, err
@@ -97,7 +100,7 @@ func (l *Log) open(paths []string, config Config) (err error) {
 	case noise != nil:
 		return noise
 	case len(paths) == 1:
-		return fmt.Errorf("%s is empty, so there is no request to read", l.Files[0])
+		return fmt.Errorf("%s is empty, or has only a heading, so there is no request to read", l.Files[0])
 	default:
 		return errors.New("every file is empty, so there is no request to read")
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,16 +13,6 @@ import (
 	"github.com/stint/stint/internal/core/quantity"
 )
 
-// IsTerminal reports whether a stream is probably a terminal.
-func IsTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
-}
-
 // startProgress reports how far a reading of the log has come, until stop is
 // called. A terminal gets one line that is rewritten and then wiped. Anything
 // else gets a line every 10 seconds. A short reading prints nothing.
@@ -31,7 +20,7 @@ func (l *Log) startProgress(ctx context.Context, requests *atomic.Int64) (stop f
 	const wipeLine = "\r\x1b[K"
 	out := cmp.Or(l.progress, io.Discard)
 	interval, before, after := 10*time.Second, "", "\n"
-	if IsTerminal(out) {
+	if l.onTerminal {
 		interval, before, after = 500*time.Millisecond, wipeLine, ""
 	}
 	ctx, cancel := context.WithCancel(ctx)

@@ -25,9 +25,16 @@ var (
 )
 
 // CheckPageFile fails if path is a file that holds anything but a page. That
-// keeps "--html access.log*" from overwriting the first log.
+// keeps "--html access.log*" from overwriting the first log. It also fails where
+// the page could not be saved, which is better known before a long replay than after.
 func CheckPageFile(path string) error {
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return fmt.Errorf("--html: the folder %s does not exist; make it, or name a file in another", filepath.Dir(path))
+	}
 	info, err := os.Stat(path)
+	if err == nil && info.IsDir() {
+		return fmt.Errorf("--html: %s is a folder; name a file, such as %s", path, filepath.Join(path, "report.html"))
+	}
 	ext := strings.ToLower(filepath.Ext(path))
 	if err == nil && info.Mode().IsRegular() && info.Size() > 0 && ext != ".html" && ext != ".htm" {
 		return fmt.Errorf("the page would overwrite %s; give --html a file of its own, such as report.html", path)

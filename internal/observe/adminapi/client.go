@@ -31,6 +31,9 @@ func Address(text string) string {
 
 // A Client calls one server's admin API.
 type Client struct {
+	// Confirm asks the person who typed the command whether to go on. It is nil if there is nobody to ask.
+	Confirm func(doubt string) bool
+
 	base  string
 	token string
 	http  http.Client
@@ -71,6 +74,22 @@ func (c *Client) Post(ctx context.Context, path string, request, reply any) erro
 
 // Send is Post for any method. A nil request means no body.
 func (c *Client) Send(ctx context.Context, method, path string, request, reply any) error {
+	err := c.send(ctx, method, path, request, reply)
+	doubt, doubted := errors.AsType[doubtError](err)
+	if !doubted || c.Confirm == nil {
+		return err
+	}
+	if !c.Confirm(doubt.Error()) {
+		return errors.New(`nothing has changed; "stint usage" takes the secret, and shows the keys to block or reset`)
+	}
+	c.Confirm = nil // once is enough for one command
+	return c.send(ctx, method, path, request, reply)
+}
+
+// A doubtError says that a name is probably a secret.
+type doubtError struct{ error }
+
+func (c *Client) send(ctx context.Context, method, path string, request, reply any) error {
 	var body io.Reader
 	if request != nil {
 		data, err := json.Marshal(request)
@@ -101,6 +120,9 @@ func (c *Client) Stream(ctx context.Context, method, path string, body io.Reader
 	}
 	req.Header.Set("Authorization", "Bearer "+c.token)
 	req.Header.Set("Content-Type", "application/json")
+	if c.Confirm != nil {
+		req.Header.Set(TypedHeader, "true")
+	}
 	resp, err := c.http.Do(req)
 	if err != nil {
 		return fmt.Errorf("no answer from %s (%w); start \"stint serve\", or give its address with --admin", c.base, errors.Unwrap(err))
@@ -117,6 +139,8 @@ func (c *Client) Stream(ctx context.Context, method, path string, body io.Reader
 		return c.notStint(resp.StatusCode)
 	case resp.StatusCode == http.StatusUnauthorized:
 		return fmt.Errorf("%s does not accept the admin token; set %s to the server's, or give its --state-dir", c.base, TokenVariable)
+	case failure.Error.Code == CodeMaybeCredential:
+		return doubtError{errors.New(termtext.Safe(failure.Error.Message))}
 	case failure.Error.Code == CodeCredential:
 		return mistake.Invalid("%s", termtext.Safe(failure.Error.Message))
 	case strings.HasPrefix(failure.Error.Message, firstReleaseNoPath):
@@ -142,7 +166,7 @@ func (c *Client) screen(ctx context.Context, path string) error {
 	if !strings.ContainsAny(path, "/?") {
 		return nil
 	}
-	err := c.Post(ctx, "screen", Screen{URL: path}, new(struct{}))
+	err := c.send(ctx, http.MethodPost, "screen", Screen{URL: path}, new(struct{}))
 	if errors.Is(err, mistake.ErrNotFound) { // a server of an earlier release
 		return nil
 	}

@@ -125,3 +125,10 @@ type Screen struct {
 
 // CodeCredential is the code of the error for a credential in a place that does not take one.
 const CodeCredential = "CREDENTIAL"
+
+// TypedHeader says that a person has typed the call, and can be asked about it. If a name in the call is
+// probably a secret, the error has CodeMaybeCredential, and the same call without the header goes ahead.
+const (
+	TypedHeader         = "Stint-Typed"
+	CodeMaybeCredential = "MAYBE_CREDENTIAL" //nolint:gosec // a code, not a credential
+)
