@@ -2,9 +2,9 @@ package policy
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
+	"hash/maphash"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -84,7 +84,7 @@ func (p *Policy) reloadRules() error {
 	defer p.loading.Unlock()
 	data, err := spec.ReadFile(p.path)
 	if err != nil {
-		p.read, p.status.Error = fingerprintOf(nil, p.keyFiles, p.addressFiles.Stamp()), err.Error()
+		p.read, p.status.Error = p.fingerprintLocked(hashOfFiles(p.path), p.addressFiles.Stamp()), err.Error()
 		return err
 	}
 	s := p.parseLocked(data)
@@ -107,7 +107,7 @@ func (p *Policy) parseLocked(data []byte) *Spec {
 	slices.Sort(p.keyFiles)
 	p.keyFiles = slices.Compact(p.keyFiles)
 	p.addressFiles = s.AddressFiles()
-	p.read = fingerprintOf(data, p.keyFiles, p.addressFiles.Read)
+	p.read = p.fingerprintLocked(maphash.Bytes(fingerprintSeed, data), p.addressFiles.Read)
 	return s
 }
 
@@ -128,9 +128,8 @@ func (p *Policy) Watch(ctx context.Context) {
 	}
 	var last fingerprint
 	periodic.Every(ctx, watchEvery, func() {
-		data, _ := spec.ReadFile(p.path) // a missing file is a change, and Reload reports it
 		p.loading.Lock()
-		now := fingerprintOf(data, p.keyFiles, p.addressFiles.Stamp())
+		now := p.fingerprintLocked(hashOfFiles(p.path), p.addressFiles.Stamp()) // a missing file is a change, and Reload reports it
 		changed := now != p.read && !p.closed
 		p.loading.Unlock()
 		if changed && now == last {
@@ -140,18 +139,31 @@ func (p *Policy) Watch(ctx context.Context) {
 	})
 }
 
-// A fingerprint changes with a policy's text, and with the files that it names.
-type fingerprint [sha256.Size]byte
+// A fingerprint changes with a policy's text, and with the files that it names. A size and
+// a time would not do, since some deployments keep both.
+type fingerprint struct {
+	policy, keyFiles uint64
+	addresses        string
+}
 
-func fingerprintOf(data []byte, keyFiles []string, addressStamp string) fingerprint {
-	hash := sha256.New()
-	hash.Write(data)
-	hash.Write([]byte(addressStamp))
-	for _, path := range keyFiles {
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() { // a pipe can be read only once
-			keys, _ := yamlfile.ReadFile(path) // a reload reports the error
-			_, _ = fmt.Fprintf(hash, "%x", sha256.Sum256(keys))
+var fingerprintSeed = maphash.MakeSeed()
+
+func (p *Policy) fingerprintLocked(policy uint64, addressStamp string) fingerprint {
+	return fingerprint{policy, hashOfFiles(p.keyFiles...), addressStamp}
+}
+
+// hashOfFiles is [maphash.Bytes] of the files' text. It keeps none of that, as Watch reads
+// up to 8 MiB of keys several times a second. A reload reports any error.
+func hashOfFiles(paths ...string) uint64 {
+	var hash maphash.Hash
+	hash.SetSeed(fingerprintSeed)
+	for _, path := range paths {
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // a pipe can be read only once
+			_, _ = hash.WriteString("none")
+		} else if file, err := os.Open(path); err == nil {
+			_, _ = io.Copy(&hash, io.LimitReader(file, yamlfile.MaxSize+1))
+			_ = file.Close()
 		}
 	}
-	return fingerprint(hash.Sum(nil))
+	return hash.Sum64()
 }
