@@ -3,16 +3,12 @@ package spec
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"unicode"
-
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/stint/stint/internal/core/yamlfile"
 	"github.com/stint/stint/internal/request/clientaddr"
@@ -138,11 +134,6 @@ func readText(path string) (string, error) {
 	case info.Size() > maxAddressFile:
 		return "", fmt.Errorf("%s is over %d MiB; join its addresses into ranges", path, maxAddressFile>>20)
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(transform.NewReader(file, textunicode.BOMOverride(textunicode.UTF8.NewDecoder())))
-	return string(data), err
+	data, err := os.ReadFile(path)
+	return yamlfile.Text(data), err
 }
