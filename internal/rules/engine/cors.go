@@ -90,7 +90,7 @@ func (c *cors) shareOf(r *rule.Rule) *rule.Rule {
 	share := *r
 	share.By, share.Subnet = slices.Concat(c.preflights.By, r.By), rule.OneCaller
 	share.Base.Limit, share.Plans, share.Overrides, share.Ban = preflight.Share(r.Base.Limit, r.Cost.Amount), nil, nil, nil
-	share.Meter = nil // r itself records the preflight
+	share.Meter = nil            // r itself records the preflight
 	if share.Over == rule.Wait { // or the preflights would fill the shared queue
 		share.Over = rule.Refuse
 	}
