@@ -144,12 +144,18 @@ type Outcome struct {
 	Withdrawn bool
 }
 
-// ModelUsage is the tokens that a call to a language model used.
+// ModelUsage is what a call to a language model used. No token is in two of its counts.
 type ModelUsage struct {
 	Model string
-	// Input leaves out CachedInput, which was read from the provider's cache, and what was
-	// written to that: CacheWrite1h to be kept for an hour, and CacheWrite for any other time.
+	// Tier and Region are as the provider names them, such as "flex" and "us". Empty is the standard one.
+	Tier, Region string
+	// CachedInput was read from the provider's cache. CacheWrite1h was written to that
+	// to be kept for an hour, and CacheWrite for any other time.
 	Input, CachedInput, CacheWrite, CacheWrite1h, Output int64
+	AudioInput, CachedAudioInput, AudioOutput            int64
+	ImageInput, CachedImageInput, ImageOutput            int64
+	// Uses counts what has a fee, by the names that a policy's fees may have, such as "web_search".
+	Uses map[string]int64
 }
 
 // End tells the gate how the request ended. Later calls do nothing.

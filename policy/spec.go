@@ -20,8 +20,10 @@ type (
 	Allowance = spec.Allowance
 	// A Cost is Fixed, or LLM, or a Reserve that is settled from a response's Header.
 	Cost = spec.Cost
-	// A Price is what a million tokens of Input, CachedInput and Output cost, as in 0.15.
+	// A Price is what a model costs: for a million tokens of each kind, as in 0.15, and for its tools.
 	Price = spec.Price
+	// A Variant changes a [Price] for a tier or for long prompts, by a factor or with prices of its own.
+	Variant = spec.Variant
 	// Count says which statuses a rule counts.
 	Count = spec.Count
 	// BanTerms are a rule's ban: After, For and Max.

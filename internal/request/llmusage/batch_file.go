@@ -31,7 +31,7 @@ func (e Estimate) InputFile() string {
 // The work that it names, if any, is as in [Later.Unbillable].
 func (e Estimate) WithFile(file io.Reader) (whole Estimate, unbillable string, err error) {
 	f := &batchFile{}
-	f.scanner.listener = f
+	f.scanner.listener, f.scanner.objects = f, true
 	if size, err := io.Copy(f, io.LimitReader(file, maxBatchFile+1)); err != nil {
 		return e, "", err
 	} else if size > maxBatchFile {
@@ -39,6 +39,8 @@ func (e Estimate) WithFile(file io.Reader) (whole Estimate, unbillable string, e
 	}
 	f.scanner.abandon()
 	e.model, e.promptBytes, e.mediaTokens, e.output = f.model, f.size-f.mediaBytes, f.mediaTokens, f.output
+	e.calls, e.longest, e.uses = f.lines, f.longest, Uses{}
+	e.merge(&f.options)
 	return e, f.unbillable, nil
 }
 
@@ -49,6 +51,10 @@ type batchFile struct {
 	lines           int64
 	url, unbillable string
 	model           string // that of every line, or else ""
+
+	options options
+	// lineText is the size of the current line's text, and longest the most tokens that any line's prompt is likely to have.
+	lineText, longest int64
 
 	size, mediaBytes, mediaTokens, output int64
 }
@@ -62,11 +68,14 @@ func (f *batchFile) Write(data []byte) (int, error) {
 func (f *batchFile) text(path []string, w *stringValue) {
 	switch {
 	case len(path) > 1 && bodyOfLine[path[0]]:
+		f.lineText += w.raw
 		f.call.text(path[1:], w)
 	case slices.Equal(path, []string{"url"}):
 		url := string(w.start)
 		if strings.HasSuffix(url, "/embeddings") {
 			f.call.target.task = embed
+		} else if strings.Contains(url, "/images/") {
+			f.call.target.task = draw
 		}
 		if url != f.url && f.unbillable == "" {
 			f.url, f.unbillable = url, unbillableAt(plainPath(url), false)
@@ -86,6 +95,8 @@ func (f *batchFile) endObject(depth int) {
 		return
 	}
 	call := f.call.estimate()
+	f.options.merge(&call.options)
+	f.longest, f.lineText = max(f.longest, divideUp(f.lineText-f.call.mediaBytes, cautiousBytesPerToken)+call.mediaTokens), 0
 	if f.lines++; f.lines == 1 {
 		f.model = call.model
 	} else if f.model != call.model {

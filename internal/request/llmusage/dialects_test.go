@@ -93,7 +93,7 @@ var dialectReplies = map[string]struct {
 		{"eval_count":1,"model":"cheap","usage":{"output_tokens":1},"usageMetadata":{"totalTokenCount":1}}}}]}}`},
 	"text that is repeated": {contentType: eventsType, want: Usage{Input: 100, Output: 2}, body: sse(
 		`{"type":"response.output_text.delta","delta":"hello!"}`, `{"type":"response.output_text.done","text":"hello!"}`)},
-	"streamed speech": {contentType: eventsType, want: Usage{Input: 100, Output: 1 + 20}, body: sse(
+	"streamed speech": {contentType: eventsType, want: Usage{Input: 100, Output: 1, AudioOutput: 20}, body: sse(
 		`{"type":"response.audio_transcript.delta","delta":"hi"}`, `{"delta":"`+strings.Repeat("A", 64_000)+`","type":"response.audio.delta"}`)},
 	"output in base64": {contentType: eventsType, want: Usage{Input: 100, Output: 1000}, body: sse(`{"delta":"iVBORw0KGgo` + strings.Repeat("A", 2989) + `"}`)},
 }
@@ -103,6 +103,7 @@ func TestEachDialectIsReadInPiecesOfAnySize(t *testing.T) {
 		if test.want == (Usage{}) {
 			test.want = Usage{Model: "m", Input: 10, CachedInput: 200, Output: 3000}
 		}
+		test.want.Uses[Call] = 1
 		header := http.Header{"Content-Type": {jsonType}}
 		if test.header != nil {
 			header = test.header
@@ -171,7 +172,7 @@ func TestWhatCountsAsMedia(t *testing.T) {
 		`{"contents":[{"parts":[{"functionResponse":{"response":{"data":"@"}}}]}]}`:               asText,
 	} {
 		r := fakerequest.New(strings.Replace(body, "@", letters, 1), "Content-Type", "image/png")
-		if got := EstimateOf(r).Usage().Input; got < want || got > want+40 {
+		if got := EstimateOf(r).Usage().Prompt().Tokens(); got < want || got > want+40 {
 			t.Errorf("%s: %d tokens, want about %d", body, got, want)
 		}
 	}

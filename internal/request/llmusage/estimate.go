@@ -1,8 +1,9 @@
 // Package llmusage prices a call to a language model: an [Estimate] from the
 // request, to reserve, and a [Meter] on the response, to settle.
 //
-// What it knows of providers is in four tables: where each reports usage
-// (dialects.go), which of their paths run no model (endpoints.go), which start
+// What it knows of providers is in tables: where each reports usage (dialects.go)
+// and what else bears on the price (extras.go), how a request asks for that
+// (options.go), which of their paths run no model (endpoints.go), which start
 // work that ends later (later.go), and where they take encoded media (media.go).
 package llmusage
 
@@ -45,6 +46,8 @@ type Estimate struct {
 	partial     bool   // some of the body was not read
 	stored      bool
 	rest        *remainder
+	options
+	longest int64 // the tokens of the longest prompt in a batch's file
 }
 
 // EstimateOf reads a request, and its body unless the [Target] is free. It also
@@ -58,7 +61,8 @@ func EstimateOf(r *stint.Request) Estimate {
 	var e Estimate
 	bodyfield.Decode(r, bodyLimit, func(body []byte, problem *bodyfield.Unclear) {
 		asked := &request{target: target}
-		s := &scanner{listener: asked}
+		asked.readHeader(r)
+		s := &scanner{listener: asked, objects: true, characters: target.isSpeech()}
 		isJSON := asked.read(s, body, firstLine(r, "Content-Type"))
 		if problem == nil {
 			s.abandon()
@@ -81,13 +85,8 @@ func EstimateOf(r *stint.Request) Estimate {
 	return e
 }
 
-// Usage is what to reserve: the prompt, and all the output asked for.
-func (e Estimate) Usage() Usage {
-	if e.target.task == look {
-		return Usage{Input: 1} // so that a spent budget refuses it
-	}
-	return Usage{Model: e.model, Input: divideUp(e.promptBytes, bytesPerToken) + e.mediaTokens, Output: e.output}.clamped()
-}
+// AwaitsModel reports whether the model is yet to be named: by a session, or in the part of the body that is unread.
+func (e Estimate) AwaitsModel() bool { return e.model == "" && (e.target.isLive() || e.rest != nil) }
 
 // InBackground reports whether the request asks for a response that goes on after its call.
 func (e Estimate) InBackground() bool { return e.target.task == generate && e.background }
@@ -155,6 +154,7 @@ func (r *request) readForm(form *multipart.Reader) {
 // addFile takes media that is not in base64.
 func (r *request) addFile(mediaType string, size int64) {
 	if kind := declaredKind([]byte(mediaType)); kind != textKind {
+		r.hears = r.hears || isSound([]byte(mediaType))
 		r.mediaBytes += size
 		r.mediaTokens += tokensOf(kind, size*4/3)
 	}

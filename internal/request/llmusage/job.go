@@ -23,6 +23,36 @@ type Job struct {
 	Calls int64 `json:"calls,omitempty"`
 	// UsagePath is where its usage shows. It has the ID, so keep it only in order to ask there.
 	UsagePath string `json:"usage,omitempty"`
+	// Tier and Region are those that it asked for.
+	Tier   string `json:"tier,omitempty"`
+	Region string `json:"region,omitempty"`
+	// File is set for a batch at OpenAI.
+	File FileSummary `json:"file,omitzero"`
+}
+
+// A FileSummary is what a batch's input file says of its price. The batch reports only sums of tokens, which do not say it.
+type FileSummary struct {
+	// Longest is the longest prompt, and AudioInput the sound in all of them, in tokens.
+	Longest    int64 `json:"longest,omitempty"`
+	AudioInput int64 `json:"audio,omitempty"`
+	Speaks     bool  `json:"speaks,omitempty"`
+	Draws      bool  `json:"draws,omitempty"`
+	Uses       Uses  `json:"uses"`
+}
+
+// applyTo prices a batch's sums as the dearest of its calls.
+func (f FileSummary) applyTo(u *Usage) {
+	u.Context, u.Uses = max(f.Longest, divideUp(u.prompt(), max(f.Uses[Call], 1))), f.Uses
+	if u.AudioInput == 0 {
+		move(f.AudioInput, &u.Input, &u.AudioInput)
+	}
+	switch {
+	case u.AudioOutput+u.ImageOutput > 0:
+	case f.Speaks:
+		move(u.Output, &u.Output, &u.AudioOutput)
+	case f.Draws:
+		move(u.Output, &u.Output, &u.ImageOutput)
+	}
 }
 
 const maxJobPath = 256
@@ -46,7 +76,16 @@ func (m *Meter) Started() (Job, bool) {
 		return Job{}, false
 	}
 	*e = e.revised()
-	job := Job{ID: string(r.id), Path: strings.Clone(e.target.path[:min(len(e.target.path), maxJobPath)]), Model: e.model, Input: e.Usage().Input, Calls: e.calls}
+	asked := e.Usage()
+	job := Job{
+		ID: string(r.id), Path: strings.Clone(e.target.path[:min(len(e.target.path), maxJobPath)]),
+		Model: e.model, Input: asked.prompt(), Tier: asked.Tier, Region: asked.Region,
+	}
+	if e.HasCalls() {
+		job.Calls = e.calls
+	} else if asked.Tier == BatchTier {
+		job.File = FileSummary{Longest: e.longest, AudioInput: asked.AudioInput, Speaks: e.speaks, Draws: e.draws, Uses: asked.Uses}
+	}
 	if job.UsagePath = job.Path + "/" + url.PathEscape(job.ID); job.HasResults() {
 		job.UsagePath += "/results"
 	}
@@ -68,6 +107,8 @@ type Sighting struct {
 	Ended bool
 	// Lines is how many results of a batch were seen.
 	Lines int64
+	// statesTier says that Used has the tier in which the job ran, even if that is the standard one.
+	statesTier bool
 }
 
 // Sighted returns what the response shows of the job that it fetches, or that it
@@ -94,10 +135,10 @@ func (m *Meter) Sighted() (Sighting, bool) {
 	}
 	whole := m.status == http.StatusOK && !m.unreadable && !m.truncated && (reported || m.format == document)
 	s.Over, s.Ended = s.Over && whole, s.Ended && whole
-	s.Exact = s.Exact && s.Over && r.unreportedOutput() == 0
-	s.Used.Output += r.unreportedOutput()
-	s.Used.Model = m.answeringModel()
-	s.Used = r.shares.takeFrom(s.Used.clamped())
+	s.Exact = s.Exact && s.Over && r.allReported()
+	s.Used = r.withUnreported(s.Used)
+	s.Used.Model, s.statesTier = m.answeringModel(), r.terms[tierTerm].said
+	s.Used = r.completed(s.Used, terms{}, s.Exact)
 	return s, m.status < 300 && (s.Over || s.Used.Tokens() > 0)
 }
 
@@ -136,8 +177,17 @@ func (j Job) Reckon(s Sighting) Sighting {
 	if s.Used.Model == "" && s.Lines == 0 {
 		s.Used.Model = j.Model
 	}
+	if !s.statesTier && s.Lines == 0 {
+		s.Used.Tier, s.Used.Region = j.Tier, j.Region
+	}
 	if !s.Exact && s.Used.prompt() == 0 && s.Used.Also == nil {
 		s.Used.Input = j.Input
+		if j.Calls > 0 {
+			s.Used.Context = divideUp(j.Input, j.Calls)
+		}
+	}
+	if j.File != (FileSummary{}) && s.Used.Tokens() > 0 {
+		j.File.applyTo(&s.Used)
 	}
 	return s
 }

@@ -61,12 +61,16 @@ func kindOf(path []string, w *stringValue) mediaKind {
 	named := imageNames[name] || fileNames[name]
 	switch {
 	case !named && (promptNames[name] || !hasPrefix(w.start, imageStarts...) && !hasPrefix(w.start, fileStarts...)),
-		freeFormNames.anyOf(path), nestedFreeFormNames.anyOf(path[1:]), len(path) == maxDepth:
+		isFreeForm(path), len(path) == maxDepth:
 		return textKind
 	case named && (imageNames.anyOf(path) || hasPrefix(w.start, imageStarts...)):
 		return max(declared, imageKind)
 	}
 	return declared
+}
+
+func isFreeForm(path []string) bool {
+	return freeFormNames.anyOf(path) || nestedFreeFormNames.anyOf(path[1:])
 }
 
 // declaredKind reads a media type, a format or a file's name.

@@ -72,6 +72,11 @@ func (m *Meter) Respond(response stint.Response) {
 			m.reply.counts[s.dialect][s.at], m.inHeader = parseCount([]byte(lines[0])), true
 		}
 	}
+	for name, which := range termsInHeaders {
+		if lines := header[name]; len(lines) > 0 {
+			m.reply.terms.state(which, []byte(lines[0]))
+		}
+	}
 	switch coding := strings.ToLower(strings.Join(header["Content-Encoding"], ",")); {
 	case coding == "" || coding == "identity" || m.format == media:
 	case coding == "gzip" || coding == "x-gzip":
@@ -103,32 +108,35 @@ func (m *Meter) Settle(status int) (used Usage, unseen bool) {
 	if m.status == 0 { // else the status may only say that the relay broke off
 		m.status = status
 	}
-	used, unseen = m.used()
+	used, exact, unseen := m.used()
 	used.Model = cmp.Or(m.answeringModel(), m.estimate.model)
-	return m.reply.shares.takeFrom(used.clamped()), unseen
+	if used.Tokens() == 0 {
+		return used, unseen
+	}
+	return m.reply.completed(m.estimate.withMedia(used), m.estimate.terms, exact), unseen
 }
 
-func (m *Meter) used() (used Usage, unseen bool) {
+func (m *Meter) used() (used Usage, exact, unseen bool) {
 	r, e := &m.reply, &m.estimate
 	used, hasInput := r.reported()
 	reported := used.Tokens() > 0
 	switch task := e.target.task; {
 	case task >= fetch, task == relabel && string(r.id) == e.target.id,
-		task == manage && used.Output == 0 && (m.format != stream || !r.sawText),
+		task == manage && used.output() == 0 && (m.format != stream || !r.sawText),
 		task == look && !reported && m.format != stream && m.format != plainText,
 		r.kept && !reported && m.format == document:
-		return Usage{}, false
+		return Usage{}, true, false
 	case m.complete(reported), m.status >= 300, r.failed():
-		return used, false
+		return used, true, false
 	}
 
-	used.Output += r.unreportedOutput()
+	used = r.withUnreported(used)
 	switch {
 	case hasInput:
 	case r.seconds > 0:
-		used.Input = r.seconds * tokensPerSecond
+		used.AudioInput = r.seconds * tokensPerSecond
 	default:
-		used.Input = divideUp(e.promptBytes, cautiousBytesPerToken) + e.mediaTokens
+		used = e.withPrompt(used, cautiousBytesPerToken)
 	}
 	// A vector or a picture is all that there is to see of such work.
 	wordless := m.format == media || m.format == document && !r.sawText && (r.sawVector || r.mediaBytes > 0) || e.target.task == embed
@@ -142,12 +150,12 @@ func (m *Meter) used() (used Usage, unseen bool) {
 	if used.Tokens() == 0 {
 		used.Input = 1
 	}
-	return used, m.unreadable || m.truncated || !r.sawText && !wordless || e.reasons
+	return used, false, m.unreadable || m.truncated || !r.sawText && !wordless || e.reasons
 }
 
 // complete reports whether the usage that was reported, if any, covers the whole response.
 func (m *Meter) complete(reported bool) bool {
-	return reported && (m.inHeader || m.reply.unreportedOutput() == 0 && !m.truncated && !m.reply.provisional)
+	return reported && (m.inHeader || m.reply.allReported() && !m.truncated && !m.reply.provisional)
 }
 
 func (m *Meter) answeringModel() string {

@@ -19,6 +19,7 @@ type remainder struct {
 	packed   bool
 	inflater *inflater
 	ended    bool
+	vets     []func(Usage) *bodybuffer.Failure
 }
 
 func (r *remainder) inspect(piece []byte, last bool) *bodybuffer.Failure {
@@ -39,10 +40,23 @@ func (r *remainder) inspect(piece []byte, last bool) *bodybuffer.Failure {
 		}
 		r.asked.size += int64(len(piece))
 	}
-	if last {
-		r.endLocked()
+	if !last {
+		return nil
+	}
+	r.endLocked()
+	for _, vet := range r.vets {
+		if failure := vet(estimateSoFar(r.scanner, r.asked).Usage()); failure != nil {
+			return failure
+		}
 	}
 	return nil
+}
+
+// VetRest has a function judge a request that was too long to read in advance, before the upstream has its last piece.
+func (e Estimate) VetRest(vet func(Usage) *bodybuffer.Failure) {
+	if e.rest != nil {
+		e.rest.vets = append(e.rest.vets, vet)
+	}
 }
 
 func (r *remainder) scanLocked(data []byte) {

@@ -21,6 +21,13 @@ const (
 	recordedSeconds
 	objectKind
 	iterationModel
+	statedTier
+	statedSpeed
+	statedRegion
+	itemTag
+	itemCount
+	itemOutcome
+	placeOnAMap
 )
 
 var labels = placesOf(map[label]string{
@@ -32,6 +39,13 @@ var labels = placesOf(map[label]string{
 	recordedSeconds: "usage.seconds",
 	objectKind:      "object",
 	iterationModel:  "usage.iterations.model message.usage.iterations.model result.message.usage.iterations.model",
+	statedTier:      under(". response interaction "+anthropicUsage, "service_tier") + "serviceTier.type usageMetadata.serviceTier usageMetadata.trafficType",
+	statedSpeed:     under(anthropicUsage, "speed") + "performanceConfig.latency",
+	statedRegion:    under(anthropicUsage, "inference_geo"),
+	itemTag:         itemTags,
+	itemCount:       itemCounts,
+	itemOutcome:     itemOutcomes,
+	placeOnAMap:     under(grounding, "groundingChunks.maps.placeId groundingChunks.maps.uri"),
 })
 
 var (
@@ -62,6 +76,12 @@ type reply struct {
 	iteration   iteration
 	shares      shares
 
+	item                item
+	eventExtras, extras extras
+	// announced counts the tools that a stream said it was running, in case it is cut before it lists them.
+	announced Uses
+	terms     terms
+
 	model      shortText
 	mixed      bool // the lines name several models
 	status     shortText
@@ -84,7 +104,8 @@ type reply struct {
 // is put by, since its type or its usage may come after.
 type event struct {
 	textBytes, textPieces int64
-	hasCounts             bool
+	hasCounts, hasExtras  bool
+	announces             bool // the start of a step, such as a search
 	// sound says that its delta is speech, and recap that it repeats the text of earlier events.
 	sound, recap bool
 }
@@ -119,7 +140,12 @@ func (r *reply) literal(path []string, value []byte) {
 			*count, r.event.hasCounts, r.provisional = max(*count, n), true, path[0] == "message"
 		}
 	}
+	if which, ok := extraPlaces[at]; ok {
+		r.eventExtras[which], r.event.hasExtras = max(r.eventExtras[which], parseCount(value)), true
+	}
 	switch labels[at] {
+	case itemCount:
+		r.item.depth, r.item.count = len(path), parseCount(value)
 	case inBackground:
 		r.background = string(value) == "true"
 	case recordedSeconds:
@@ -142,13 +168,30 @@ func (r *reply) text(path []string, w *stringValue) {
 		if len(path) > 1 && path[len(path)-2] == "audio" {
 			r.soundBytes += w.size
 		}
-	case name != "" && (len(path) <= 3 || name == "model"):
+	case name != "" && path[0] != "":
 		r.label(path, w.start)
 	}
 }
 
 func (r *reply) label(path []string, value []byte) {
-	switch labels[placeOf(path)] {
+	switch at := placeOf(path); labels[at] {
+	case statedTier:
+		r.terms.state(tierTerm, value)
+	case statedSpeed:
+		r.terms.state(speedTerm, value)
+	case statedRegion:
+		r.terms.state(regionTerm, value)
+	case itemTag:
+		r.item.tag(at, value)
+	case itemOutcome:
+		if freeOutcomes[string(value)] {
+			r.item.free, r.item.depth = true, len(path)
+			if last(path) != "status" { // it is in the item's action
+				r.item.depth--
+			}
+		}
+	case placeOnAMap:
+		r.eventExtras[Maps.extra()], r.event.hasExtras = 1, true
 	case answeringModel:
 		r.mixed = r.mixed || r.lines && r.model.size > 0 && !bytes.Equal(r.model.bytes(), value)
 		r.model.set(value)
@@ -157,6 +200,7 @@ func (r *reply) label(path []string, value []byte) {
 	case eventType:
 		r.event.sound = bytes.HasSuffix(value, []byte("audio.delta"))
 		r.event.recap = r.sawText && bytes.HasSuffix(value, []byte(".done"))
+		r.event.announces = string(value) == "response.output_item.added" || string(value) == "content_block_start"
 		r.sawError = r.sawError || string(value) == "error"
 	case workID:
 		if len(r.id) == 0 {
@@ -167,12 +211,19 @@ func (r *reply) label(path []string, value []byte) {
 	case workStatus:
 		r.status.set(value)
 	default:
+		if which, ok := extraPlaces[at]; ok && (which >= firstUse || which == container) {
+			r.eventExtras[which]++
+			r.event.hasExtras = true
+		}
 	}
 }
 
 func (r *reply) endObject(depth int) {
 	if depth == r.iteration.depth {
 		r.iteration.end(r.eventCounts.in(iterationDialect))
+	}
+	if depth == r.item.depth && r.item.end(&r.eventExtras) {
+		r.event.hasExtras = true
 	}
 	if depth > 1 {
 		return
@@ -186,15 +237,33 @@ func (r *reply) endObject(depth int) {
 		r.textBytes, r.textPieces = r.textBytes+e.textBytes, r.textPieces+e.textPieces
 		r.sawText = r.sawText || e.textPieces > 0
 	}
-	if !e.hasCounts {
-		return
+	if e.hasCounts {
+		r.takeCounts()
 	}
+	if e.hasExtras {
+		if e.announces {
+			r.announced = r.announced.plus(r.eventExtras.uses())
+		} else if !r.lines {
+			r.extras.raise(&r.eventExtras)
+		}
+		r.eventExtras = extras{}
+	}
+	if r.lines {
+		r.terms = terms{}
+	}
+}
+
+// takeCounts ends an event that reported usage.
+func (r *reply) takeCounts() {
 	used, rest := r.eventCounts.usage()
 	if used.Output+rest > 0 { // it covers the text up to here, wherever in the object that came
 		r.textBytes, r.textPieces, r.soundBytes = 0, 0, 0
 	}
 	if r.lines {
-		r.summed, used.Model = r.summed.plus(used), modelName(r.model.bytes())
+		used = r.eventExtras.split(used)
+		used.Model, used.Uses = modelName(r.model.bytes()), r.eventExtras.uses().OfOneCall()
+		r.terms.or(inABatch).applyTo(&used)
+		r.summed = r.summed.plus(used)
 		for part := new(r.iteration.shares.takeFrom(used)); part != nil; part = part.Also {
 			r.shares = r.shares.with(*part)
 		}
@@ -207,10 +276,28 @@ func (r *reply) endObject(depth int) {
 	r.eventCounts, r.iteration = counts{}, iteration{}
 }
 
+// completed gives the tokens of a response their terms and their fees, and parts them by price.
+// Unless they are exact, the response may have ended before it counted its tools.
+func (r *reply) completed(used Usage, asked terms, exact bool) Usage {
+	if r.lines {
+		inABatch.applyTo(&used)
+		return r.shares.takeFrom(used.clamped())
+	}
+	r.terms.or(asked).applyTo(&used)
+	seen := r.extras
+	for use := 0; !exact && use < len(r.announced); use++ {
+		seen[Use(use).extra()] = max(seen[Use(use).extra()], r.announced[use])
+	}
+	if used.Tokens() > 0 {
+		used.Uses = used.Uses.plus(seen.uses().OfOneCall())
+	}
+	return r.shares.takeFrom(used.clamped())
+}
+
 // reported is the usage that the response has stated.
 func (r *reply) reported() (used Usage, hasInput bool) {
 	used, rest := r.counts.usage()
-	used = used.plus(r.summed)
+	used = r.extras.split(used).plus(r.summed)
 	hasInput = used.prompt()+rest > 0
 	if used.Tokens() == 0 && !r.sawText { // a total alone, as of an embedding
 		used.Input = rest
@@ -226,6 +313,11 @@ func (r *reply) failed() bool {
 	return !r.sawText && r.soundBytes == 0 && (r.sawError || status == "failed" || status == "cancelled")
 }
 
-func (r *reply) unreportedOutput() int64 {
-	return max(divideUp(r.textBytes, cautiousBytesPerToken), r.textPieces) + divideUp(r.soundBytes, soundBytesPerToken)
+// withUnreported adds the output that no count covers.
+func (r *reply) withUnreported(used Usage) Usage {
+	used.Output += max(divideUp(r.textBytes, cautiousBytesPerToken), r.textPieces)
+	used.AudioOutput += divideUp(r.soundBytes, soundBytesPerToken)
+	return used
 }
+
+func (r *reply) allReported() bool { return r.textBytes+r.textPieces+r.soundBytes == 0 }

@@ -1,6 +1,9 @@
 package llmusage
 
-import "cmp"
+import (
+	"cmp"
+	"strings"
+)
 
 // A setting is a member of a request that bears on its cost.
 type setting uint8
@@ -15,6 +18,12 @@ const (
 	inputFile
 	stored
 	streamed
+	askedTier
+	askedSpeed
+	askedRegion
+	toolType
+	modality
+	speechFormat
 )
 
 var settings = placesOf(map[setting]string{
@@ -30,6 +39,13 @@ var settings = placesOf(map[setting]string{
 	stored:         "store conversation conversation.id",
 	streamed:       "stream",
 	requestedModel: "model response.model session.model requests.params.model",
+	askedTier:      under(calls, "service_tier serviceTier serviceTier.type"),
+	askedSpeed:     under(calls, "speed fallbacks.speed performanceConfig.latency"),
+	askedRegion:    under(calls, "inference_geo"),
+	toolType:       under(calls, "tools.type tools.environment.type"),
+	modality: under(calls, `modalities output_modalities response_modalities response_format.type
+		generationConfig.responseModalities generationConfig.response_modalities generation_config.response_modalities generation_config.responseModalities`),
+	speechFormat: "stream_format",
 })
 
 // request listens to a request's body. Of repeated settings it takes the highest.
@@ -43,6 +59,10 @@ type request struct {
 	calls, callsOutput           int64
 	reasons, background          bool
 	stored, streamed, unstreamed bool
+	options
+	// characters is the length of the text of speech, and inEvents says that the speech will come with its usage.
+	characters int64
+	inEvents   bool
 
 	// size is that of the body, of which mediaBytes are priced as mediaTokens.
 	size, mediaBytes, mediaTokens int64
@@ -59,7 +79,20 @@ func (r *request) estimate() Estimate {
 	e := Estimate{
 		target: r.target, promptBytes: r.size - r.mediaBytes, mediaTokens: r.mediaTokens,
 		reasons: r.reasons, background: r.background, calls: r.calls, inputFile: r.file,
-		bounded: r.output+r.callsOutput > 0, stored: r.stored && (!r.streamed || r.unstreamed),
+		bounded: r.output+r.callsOutput > 0, stored: r.stored && (!r.streamed || r.unstreamed), options: r.options,
+	}
+	e.uses = e.uses.OfOneCall()
+	switch t := r.target; {
+	case t.isLive():
+		e.hears, e.speaks = true, true
+	case t.isTranscription():
+		e.hears = true
+	case t.isSpeech() && r.inEvents:
+		e.speaks = true
+	case t.isSpeech():
+		e.uses[Character] = max(r.characters, 1)
+	case strings.HasSuffix(t.path, "/batches"):
+		e.terms = inABatch.or(e.terms)
 	}
 	if e.model = r.target.model(r.model); r.ambiguous {
 		e.model = r.target.model("")
@@ -67,24 +100,35 @@ func (r *request) estimate() Estimate {
 	switch n := min(max(r.choices, 1), maxChoices); r.target.task {
 	case embed:
 	case draw:
-		e.output = imageTokens * n
+		e.output, e.draws, e.uses[Image] = imageTokens*n, true, n
 	default:
 		e.output = cmp.Or(max(r.output, r.callsOutput), defaultOutput) * n
 	}
 	return e
 }
 
-func (r *request) literal(path []string, value []byte) { r.setting(path, value) }
+func (r *request) literal(path []string, value []byte) {
+	if value[0] != '{' {
+		r.setting(path, value)
+	} else if use, isTool := toolsByName[placeOf(path)]; isTool {
+		r.uses[use]++
+	}
+}
 
 func (r *request) text(path []string, w *stringValue) {
 	open := &r.open[len(path)-1]
+	if len(path) == 1 && path[0] == "input" {
+		r.characters += w.characters
+	}
 	switch kind := kindOf(path, w); {
 	case kind != textKind:
+		r.hears = r.hears || soundNames.anyOf(path) || isSound(w.start)
 		open.bytes += w.raw
 		open.asFile += tokensOf(kind, w.size)
 		open.asImage += tokensOf(imageKind, w.size)
 	case typeNames[last(path)] && len(path) > 1:
 		open.declared = max(open.declared, declaredKind(w.start))
+		r.hears = r.hears || isSound(w.start) && !isFreeForm(path[:len(path)-1])
 	default:
 		r.setting(path, w.start) // some servers take a quoted number
 	}
@@ -111,6 +155,20 @@ func (r *request) setting(path []string, value []byte) {
 		r.stored = r.stored || !isOff(value)
 	case streamed:
 		r.streamed, r.unstreamed = true, r.unstreamed || isOff(value)
+	case askedTier:
+		r.terms.ask(tierTerm, string(value))
+	case askedSpeed:
+		if parseCount(value) == 0 && !hasPrefix(value, "0") { // a number is the pace of speech
+			r.terms.ask(speedTerm, string(value))
+		}
+	case askedRegion:
+		r.terms.ask(regionTerm, string(value))
+	case toolType:
+		r.offerTool(value)
+	case modality:
+		r.answerIn(value)
+	case speechFormat:
+		r.inEvents = string(value) == "sse"
 	case inputFile:
 		if r.file != "" {
 			value = []byte("?")

@@ -29,7 +29,8 @@ type stringValue struct {
 	// size is about how many bytes it decodes to, and raw how many it was written in.
 	size, raw int64
 	// foreign is the size up to the last character that base64 does not use.
-	foreign int64
+	foreign    int64
+	characters int64 // if the scanner counts them
 }
 
 // A scanner reads JSON objects from bytes that arrive in pieces, in fixed
@@ -39,6 +40,8 @@ type scanner struct {
 	listener listener
 	// events says that a blank line ends an object, even a broken one.
 	events bool
+	// objects says that the start of each inner object is a literal, "{". And characters has those of each string counted.
+	objects, characters bool
 	// unwrap, if set, takes the value of an outermost "bytes" member in place of the listener.
 	unwrap func([]byte)
 
@@ -161,6 +164,11 @@ func (s *scanner) add(text []byte, foreign int) {
 		s.word.foreign = s.word.size + int64(foreign)
 	}
 	s.word.size += int64(len(text))
+	for i := 0; s.characters && i < len(text); i++ { // a piece may end within one
+		if utf8.RuneStart(text[i]) {
+			s.word.characters++
+		}
+	}
 	s.keep(text)
 }
 
@@ -194,6 +202,9 @@ func (s *scanner) punctuation(c byte) {
 	s.endValue()
 	switch {
 	case c == '{':
+		if s.objects && s.depth > 0 && s.depth < maxDepth && s.path[s.depth-1] != "" {
+			s.listener.literal(s.path[:s.depth], append(s.scratch[:0], c))
+		}
 		s.depth++
 		if s.depth < maxDepth {
 			s.path[s.depth-1] = ""

@@ -35,13 +35,7 @@ func Settings(p *spec.Checked) (list []Setting) {
 	if p.Prices != nil {
 		names := slices.Sorted(maps.Keys(p.Prices.Listed))
 		for _, name := range names[:min(len(names), maxListed)] {
-			price := p.Prices.Listed[name]
-			var writes string
-			if price.CacheWrite != price.Input || price.CacheWrite1h != price.Input {
-				writes = fmt.Sprintf(" %s to cache them (%s for an hour),", quantity.Spell(price.CacheWrite, true), quantity.Spell(price.CacheWrite1h, true))
-			}
-			add("prices", fmt.Sprintf("%s: %s for a million tokens of input, %s if cached,%s and %s for output", name,
-				quantity.Spell(price.Input, true), quantity.Spell(price.CachedInput, true), writes, quantity.Spell(price.Output, true)), 0)
+			add("prices", name+": "+p.Prices.Listed[name].String(), 0)
 		}
 		if len(names) > maxListed {
 			add("prices", "and "+quantity.Commas(len(names)-maxListed)+" more", 0)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/core/quantity"
+	"github.com/stint/stint/internal/request/llmusage"
 	"github.com/stint/stint/internal/rules/match"
 	"github.com/stint/stint/internal/rules/mistake"
 	"github.com/stint/stint/internal/rules/rule"
@@ -59,8 +60,16 @@ func (w warner) prices() {
 	if w.Prices == nil {
 		return
 	}
-	if output := w.Prices.Of(rule.DefaultPrice).Output; output > 0 && output < cheapest {
+	if output := w.Prices.Of(rule.DefaultPrice).Tokens[llmusage.TextOutput]; output > 0 && output < cheapest {
 		w.Add(w.Places["prices"], "a million tokens of output cost %s by default; if these are prices for one token, multiply each by 1,000,000", quantity.Spell(output, true))
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.Prices.Listed)) {
+		for _, use := range llmusage.UseNames {
+			if fee := w.Prices.Listed[name].Fees[use]; fee >= quantity.Million {
+				w.Add(w.Places["prices"], "each %s costs %s under %q; a fee is for one use, so divide a price for a thousand by 1,000", use, quantity.Spell(fee, true), name)
+				return
+			}
+		}
 	}
 }
 

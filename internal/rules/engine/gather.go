@@ -308,6 +308,9 @@ func (a *admission) claim(c *Call, r *rule.Rule, key string, given *rule.Allowan
 		return
 	}
 	metered := a.metering(c, r)
+	if r.Money && pricesModels(r) && (metered || !given.Unlimited) && a.refusesUnpriced(c, r, key) {
+		return
+	}
 	if given.Unlimited && metered {
 		a.claimUnlimited(c, r, key, given.BillingDay)
 	}
@@ -362,12 +365,9 @@ func (a *admission) costOf(c *Call, r *rule.Rule, limit stint.Limit) int64 {
 	case c.HasCost && c.Money == r.Money:
 		cost = c.Cost
 	case c.prices(r):
-		cost = a.policy.costOfUsage(r, usageOfModel(c.Usage))
+		cost = a.engine.billFor(a.policy, r, usageOfModel(c.Usage))
 	case r.Cost.Kind == rule.LLM:
-		if a.estimated != c.Request {
-			a.estimate, a.estimated = llmusage.EstimateOf(c.Request), c.Request
-		}
-		cost = a.policy.costOfUsage(r, a.estimate.Usage())
+		cost = a.policy.costOfUsage(r, a.estimateOf(c.Request).Usage())
 		if a.preflight && !a.isFree(r) { // it asks for no output
 			cost = 1
 		}

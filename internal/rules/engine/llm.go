@@ -58,7 +58,7 @@ func (a *admission) admitFree() {
 func (a *admission) owedForModel(op *stint.Op, c *claim, status int) int64 {
 	used, unseen := a.meter.Settle(status)
 	c.model = used.Model
-	cost := a.policy.costOfUsage(c.rule, used)
+	cost := a.engine.billFor(a.policy, c.rule, used)
 	if !unseen {
 		return cost
 	}

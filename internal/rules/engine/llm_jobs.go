@@ -81,7 +81,7 @@ func (v *version) ruleOf(c *jobs.Charge) *rule.Rule {
 func (e *Engine) priceJob(c *jobs.Charge, used llmusage.Usage) int64 {
 	v := e.current.Load()
 	if r := v.ruleOf(c); r != nil {
-		return v.costOfUsage(r, used)
+		return e.billFor(v, r, used)
 	}
 	return c.Cost
 }

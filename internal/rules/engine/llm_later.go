@@ -158,7 +158,11 @@ func (a *admission) reserveForFile(ctx context.Context, c *Call, path string) {
 	case unbillable != "":
 		a.refuseUnbillable(c, http.StatusForbidden, unbillable+uncounted)
 	case err == nil:
-		a.reserveForJob()
+		if !slices.ContainsFunc(a.claims, func(held claim) bool {
+			return held.rule.Money && pricesModels(held.rule) && a.refusesUnpriced(c, held.rule, a.view.ClientKey())
+		}) {
+			a.reserveForJob()
+		}
 	case errors.Is(err, llmusage.ErrHugeBatch), status != 0 && status < 500 && status != http.StatusTooManyRequests:
 		a.refuseUnbillable(c, http.StatusBadRequest, fmt.Sprint(failed, err, "."))
 	default:
@@ -170,7 +174,7 @@ func (a *admission) reserveForFile(ctx context.Context, c *Call, path string) {
 // guess. A job's is not, if it may be all that is charged. Nor is its prompt under a quota, which it is sure to use.
 func (a *admission) reserveForJob() {
 	whole := a.estimate.Usage()
-	prompt := llmusage.Usage{Model: whole.Model, Input: whole.Input}
+	prompt := whole.Prompt()
 	for i := range a.ops {
 		op, r := &a.ops[i], a.claims[i].rule
 		if !pricesModels(r) {

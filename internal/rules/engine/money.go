@@ -42,11 +42,18 @@ func UnsettledMoney(t *stint.Ticket) (names []string) {
 func usageOfModel(u *stint.ModelUsage) llmusage.Usage {
 	const longestModel = 128
 	tokens := func(n int64) int64 { return min(max(n, 0), stint.MaxCount) }
-	return llmusage.Usage{
-		Model: strings.Clone(u.Model[:min(len(u.Model), longestModel)]),
+	uses, _ := llmusage.UsesNamed(u.Uses) // no policy has a fee for any other name
+	used := llmusage.Usage{
+		Model: strings.Clone(u.Model[:min(len(u.Model), longestModel)]), Tier: llmusage.TermNamed(u.Tier), Region: llmusage.TermNamed(u.Region),
 		Input: tokens(u.Input), CachedInput: tokens(u.CachedInput), Output: tokens(u.Output),
 		CacheWrite: tokens(u.CacheWrite), CacheWrite1h: tokens(u.CacheWrite1h),
+		AudioInput: tokens(u.AudioInput), CachedAudioInput: tokens(u.CachedAudioInput), AudioOutput: tokens(u.AudioOutput),
+		ImageInput: tokens(u.ImageInput), CachedImageInput: tokens(u.CachedImageInput), ImageOutput: tokens(u.ImageOutput),
 	}
+	if used.Tokens() > 0 || uses != (llmusage.Uses{}) {
+		used.Uses = uses.OfOneCall()
+	}
+	return used
 }
 
 // notMoney is the error for an amount with a $ under a rule that counts.

@@ -13,7 +13,7 @@ func TestTheLongestPatternWins(t *testing.T) {
 	listed := map[string]Price{}
 	names := []string{"default", "gpt-4o", "gpt-4o*", "GPT-4o-mini*", "*-audio", "*/llama-*-instruct", "o*"}
 	for i, name := range names {
-		listed[name] = Price{Output: int64(i)}
+		listed[name] = Price{Tokens: [llmusage.Kinds]int64{llmusage.TextOutput: int64(i)}}
 	}
 	prices := NewPrices(listed)
 	for model, want := range map[string]string{
@@ -21,7 +21,7 @@ func TestTheLongestPatternWins(t *testing.T) {
 		"gpt-4o-mini": "GPT-4o-mini*", "gpt-4o-mini-audio": "GPT-4o-mini*", "org/llama-3-instruct": "*/llama-*-instruct",
 		"gpt-4o-audio": "*-audio", // as long as gpt-4o*, and dearer
 	} {
-		if got := names[prices.Of(model).Output]; got != want {
+		if got := prices.Of(model).Name; got != want {
 			t.Errorf("%q has the price of %s, want %s", model, got, want)
 		}
 	}
@@ -30,19 +30,27 @@ func TestTheLongestPatternWins(t *testing.T) {
 func TestACallCostsItsExactPriceRoundedUp(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
 	some := func() int64 { return stint.MaxCount >> random.IntN(42) * random.Int64N(1001) / 1000 }
-	for range 20_000 {
-		price, used := Price{some(), some(), some(), some(), some()}, llmusage.Usage{Input: some(), CachedInput: some(), CacheWrite: some(), CacheWrite1h: some(), Output: some()}
-		sum := big.NewInt(999_999)
-		for _, part := range [][2]int64{{price.Input, used.Input}, {price.CachedInput, used.CachedInput},
-			{price.CacheWrite, used.CacheWrite}, {price.CacheWrite1h, used.CacheWrite1h}, {price.Output, used.Output}} {
-			sum.Add(sum, new(big.Int).Mul(big.NewInt(part[0]), big.NewInt(part[1])))
+	factor := func() int64 { return random.Int64N(20e6) }
+	for range 4000 {
+		price := Price{
+			Tiers: map[string]Variant{"fast": {Times: factor()}}, Regions: map[string]int64{"us": factor()},
+			Above: []Variant{{Times: factor(), Over: some()}}, Fees: map[string]int64{"web_search": some()},
 		}
-		want := int64(stint.MaxCount)
-		if sum.Quo(sum, big.NewInt(1e6)).Cmp(big.NewInt(want)) < 0 {
-			want = sum.Int64()
+		used := llmusage.Usage{Tier: "fast", Region: "us", Context: 1 + some(), Uses: llmusage.Uses{llmusage.WebSearch: some() >> 20}}
+		sum := new(big.Rat)
+		for kind, count := range used.Counts() {
+			*count, price.Tokens[kind] = some()>>random.IntN(30), some()>>random.IntN(20)
+			sum.Add(sum, new(big.Rat).Mul(big.NewRat(*count, 1e6), big.NewRat(price.Tokens[kind], 1)))
 		}
-		if got := price.Cost(used); got != want {
-			t.Fatalf("%+v at %+v costs %d, want %d", used, price, got, want)
+		sum.Mul(sum, big.NewRat(price.Tiers["fast"].Times, 1e6)).Mul(sum, big.NewRat(price.Regions["us"], 1e6))
+		if used.Context > price.Above[0].Over {
+			sum.Mul(sum, big.NewRat(price.Above[0].Times, 1e6))
+		}
+		sum.Add(sum, new(big.Rat).Mul(big.NewRat(used.Uses[llmusage.WebSearch], 1), big.NewRat(price.Fees["web_search"], 1)))
+
+		got := NewPrices(map[string]Price{DefaultPrice: price}).Cost(used)
+		if big.NewRat(got-1, 1).Cmp(sum) >= 0 || got < stint.MaxCount && big.NewRat(got, 1).Cmp(sum) < 0 || got > stint.MaxCount {
+			t.Fatalf("%+v at %v costs %d, want %s rounded up", used, price, got, sum.FloatString(3))
 		}
 	}
 }

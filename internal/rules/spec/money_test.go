@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/stint/stint"
+	"github.com/stint/stint/internal/request/llmusage"
 	"github.com/stint/stint/internal/rules/describe"
-	"github.com/stint/stint/internal/rules/rule"
 	"github.com/stint/stint/internal/rules/spec"
 )
 
@@ -48,6 +48,24 @@ func TestEachMistakeWithMoneyHasOneMessage(t *testing.T) {
 	} {
 		files[somePrices+"rules: {name: r, by: ip, "+fields+"}"] = want
 	}
+	for fields, want := range map[string]string{
+		"tiers: {batch: 50%}":                                    "as in 0.5 for half",
+		"tiers: {batch: 50}":                                     "50 is not a factor from 0 to 20",
+		"tiers: {standard: 1}":                                   "is the standard one",
+		"tiers: {flex: 1, ON_DEMAND_FLEX: 1}":                    "is listed already, as flex",
+		"tiers: {fast: {input: 2}}":                              "has no output",
+		"regions: {us: -1}":                                      "is not a factor",
+		"fees: {websearch: 0.01}":                                "did you mean web_search?",
+		"fees: {web_search: 10/1000}":                            "what one use costs",
+		"above: {long: 2}":                                       "as in 200k",
+		"above: {200: 2}":                                        "in whole thousands",
+		"above: {200k: 2, 200000: 3}":                            "has 200,000 already",
+		"cache_write: 2, above: {200k: {input: 2, output: 2}}":   "so it needs cache_write too",
+		"above: {200k: 2}, tiers: {fast: {input: 2, output: 2}}": "needs its own above",
+		"tiers: {fast: {input: 2, output: 2, fees: {call: 1}}}":  "takes only prices of tokens",
+	} {
+		files["rules: []\nprices: {default: {input: 1, output: 1, "+fields+"}}"] = want
+	}
 	for file, want := range files {
 		if found := mistakes(t, file); len(found) != 1 {
 			t.Errorf("%s\ngave %v, want one mistake", file, found)
@@ -75,8 +93,10 @@ rules: {name: r, by: ip, rate: $1.5005k/h, burst: $2k, cost: $0.01}`)),
 		if err := found.Err(); err != nil {
 			t.Fatal(err)
 		}
-		equal(t, p.Prices.Of("m"), rule.Price{Input: 3_125_000, CachedInput: 3_125_000, CacheWrite: 3_125_000, CacheWrite1h: 3_125_000, Output: 15_000_000})
-		equal(t, p.Prices.Of("free-1"), rule.Price{Input: 1_000_000, CacheWrite: 1_000_000, CacheWrite1h: 1_000_000})
+		equal(t, p.Prices.Of("m").String(), "$3.125 for a million tokens of input, $3.125 if cached and $15 for output")
+		equal(t, p.Prices.Cost(llmusage.Usage{Model: "m", CacheWrite: 1e6, CacheWrite1h: 1e6}), 6_250_000)
+		equal(t, p.Prices.Of("free-1").String(), "$1 for a million tokens of input, $0 if cached and $0 for output")
+		equal(t, p.Prices.Cost(llmusage.Usage{Model: "free-1", CacheWrite: 1e6, CacheWrite1h: 1e6}), 2_000_000)
 		described := describe.RuleOf(p, p.Rules[0])
 		equal(t, described.Limit, "$1500.50/h with a burst of $2000")
 		equal(t, fmt.Sprint(described.Details), "[token bucket: $2,000 at once and then $1,500.50 each hour, so at most $3,500.50 in any hour each request costs $0.01]")

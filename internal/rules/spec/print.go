@@ -136,16 +136,14 @@ func encodeSpecial(value any) *yaml.Node {
 			return plain(strconv.FormatInt(v.Fixed, 10))
 		}
 	case Price: // a price of 0 is not one that is left out
-		fields := &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{plain("input"), encodeSpecial(v.Input), plain("output"), encodeSpecial(v.Output)}}
-		optional := func(name string, price *float64) {
-			if price != nil {
-				fields.Content = append(fields.Content, plain(name), encodeSpecial(*price))
-			}
+		fields := []*yaml.Node{plain("input"), encodeSpecial(v.Input), plain("output"), encodeSpecial(v.Output)}
+		v.Input, v.Output = 0, 0
+		return &yaml.Node{Kind: yaml.MappingNode, Content: append(fields, encodeFields(reflect.ValueOf(v)).Content...)}
+	case Variant:
+		if v.Price != nil {
+			return encodeSpecial(*v.Price)
 		}
-		optional("cached_input", v.CachedInput)
-		optional("cache_write", v.CacheWrite)
-		optional("cache_write_1h", v.CacheWrite1h)
-		return fields
+		return encodeSpecial(v.Times)
 	case Upstream:
 		return encodeUpstream(v)
 	case HeaderValue:

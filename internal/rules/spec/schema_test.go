@@ -42,7 +42,9 @@ rules:
   - {name: d, by: api_key, concurrency: 4, plans: {vip: 8}, group: g, label: slots}
   - {name: e, match: {attr_list: [a=b, c, ...]}, unlimited: true, replaces: slots}
   - {name: f, by: org, rate: $5/min, burst: $7.50, cost: {reserve: $0.01}, plans: {vip: {rate: $9/min, burst: $20}}}
-prices: {default: {input: 5, cached_input: 0.5, cache_write: 6.25, cache_write_1h: 10, output: 15}}
+prices: {default: {input: 5, cached_input: 0.5, cache_write: 6.25, cache_write_1h: 10, output: 15,
+  audio_input: 1, cached_audio_input: 1, audio_output: 1, image_input: 1, cached_image_input: 1, image_output: 1},
+  m: {input: 1, output: 2, above: {200k: 2}, tiers: {batch: 0.5, fast: {input: 2, output: 4, above: {200k: {input: 3, output: 5}}}}, regions: {us: 1.1}, fees: {web_search: 0.01}}}
 upstreams:
   - {name: u, match: {path: /a}, url: "https://a.example", rewrite_host: true, pass_credentials: true, anonymous: allow, overload: {limit: 5}, breaker: true,
     headers: {A: {env: A, scheme: Bearer}, B: {file: b.txt}, C: "{org}"}}
@@ -135,7 +137,7 @@ func TestSchemaAndReferenceHaveTheParsersFields(t *testing.T) {
 		t.Fatalf("parser: %v\nschema: %v", byParser, bySchema)
 	}
 	var reference []byte
-	for _, page := range []string{"policy.md", "identity.md"} {
+	for _, page := range []string{"policy.md", "identity.md", "llm.md"} {
 		text, err := os.ReadFile(filepath.Join(testkit.Root(t), "docs", page))
 		if err != nil {
 			t.Fatal(err)

@@ -37,11 +37,9 @@ func (d *decoder) special(n *node, into any, name string) bool {
 		*v = new(int)
 		scalar(d, n, name, *v, parseWhole[int])
 	case *float64:
-		if name == "input" || strings.HasPrefix(name, "cache") || name == "output" {
-			scalar(d, n, name, v, parsePrice)
-		} else {
-			scalar(d, n, name, v, parseShare)
-		}
+		scalar(d, n, name, v, parserOfNumber(name))
+	case *Variant:
+		d.variant(n, v, name)
 	case *Price:
 		d.price(n, v)
 	case *Rule:

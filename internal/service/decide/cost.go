@@ -3,12 +3,15 @@ package decide
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/core/quantity"
+	"github.com/stint/stint/internal/core/words"
 	"github.com/stint/stint/internal/httpx/jsonapi"
+	"github.com/stint/stint/internal/request/llmusage"
 	"github.com/stint/stint/internal/rules/spec"
 )
 
@@ -85,20 +88,36 @@ func readCosts(p *spec.Checked, given map[string]*cost) (map[string]int64, error
 
 // A usage is what a call to a language model used, or may use.
 type usage struct {
-	Model        string `json:"model"`
-	Input        int64  `json:"input"`
-	CachedInput  int64  `json:"cached_input"`
-	CacheWrite   int64  `json:"cache_write"`
-	CacheWrite1h int64  `json:"cache_write_1h"`
-	Output       int64  `json:"output"`
+	Model            string           `json:"model"`
+	Tier             string           `json:"tier,omitempty"`
+	Region           string           `json:"region,omitempty"`
+	Input            int64            `json:"input"`
+	CachedInput      int64            `json:"cached_input"`
+	CacheWrite       int64            `json:"cache_write"`
+	CacheWrite1h     int64            `json:"cache_write_1h"`
+	Output           int64            `json:"output"`
+	AudioInput       int64            `json:"audio_input,omitempty"`
+	CachedAudioInput int64            `json:"cached_audio_input,omitempty"`
+	AudioOutput      int64            `json:"audio_output,omitempty"`
+	ImageInput       int64            `json:"image_input,omitempty"`
+	CachedImageInput int64            `json:"cached_image_input,omitempty"`
+	ImageOutput      int64            `json:"image_output,omitempty"`
+	Uses             map[string]int64 `json:"uses,omitempty"`
 }
 
 func (u *usage) read() (*stint.ModelUsage, error) {
 	if u == nil {
 		return nil, nil
 	}
-	if counts := []int64{u.Input, u.CachedInput, u.CacheWrite, u.CacheWrite1h, u.Output}; slices.Min(counts) < 0 || slices.Max(counts) > stint.MaxCount {
-		return nil, jsonapi.BadRequest("usage has input, cached_input, cache_write, cache_write_1h and output, each in tokens from 0 to %d", int64(stint.MaxCount))
+	counts := slices.AppendSeq([]int64{
+		u.Input, u.CachedInput, u.CacheWrite, u.CacheWrite1h, u.Output,
+		u.AudioInput, u.CachedAudioInput, u.AudioOutput, u.ImageInput, u.CachedImageInput, u.ImageOutput,
+	}, maps.Values(u.Uses))
+	if slices.Min(counts) < 0 || slices.Max(counts) > stint.MaxCount {
+		return nil, jsonapi.BadRequest("usage counts uses, and each kind in tokens from 0 to %d", int64(stint.MaxCount))
+	}
+	if _, unknown := llmusage.UsesNamed(u.Uses); unknown != "" {
+		return nil, jsonapi.BadRequest("usage has no use named %.40q; %s", unknown, words.Suggest(unknown, llmusage.UseNames[:]))
 	}
 	return (*stint.ModelUsage)(u), nil
 }

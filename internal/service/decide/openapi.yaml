@@ -109,11 +109,23 @@ components:
       additionalProperties: false
       properties:
         model: {type: string}
-        input: {type: integer, format: int64, minimum: 0, maximum: 1000000000000, description: It leaves out the three counts of the cache.}
+        input: {type: integer, format: int64, minimum: 0, maximum: 1000000000000, description: It leaves out what the other counts have.}
         cached_input: {type: integer, format: int64, minimum: 0, maximum: 1000000000000}
         cache_write: {type: integer, format: int64, minimum: 0, maximum: 1000000000000, description: It leaves out cache_write_1h.}
         cache_write_1h: {type: integer, format: int64, minimum: 0, maximum: 1000000000000}
         output: {type: integer, format: int64, minimum: 0, maximum: 1000000000000}
+        audio_input: {type: integer, format: int64, minimum: 0, maximum: 1000000000000}
+        cached_audio_input: {type: integer, format: int64, minimum: 0, maximum: 1000000000000}
+        audio_output: {type: integer, format: int64, minimum: 0, maximum: 1000000000000}
+        image_input: {type: integer, format: int64, minimum: 0, maximum: 1000000000000}
+        cached_image_input: {type: integer, format: int64, minimum: 0, maximum: 1000000000000}
+        image_output: {type: integer, format: int64, minimum: 0, maximum: 1000000000000}
+        tier: {type: string, description: "As the provider names it, such as batch or priority."}
+        region: {type: string}
+        uses:
+          description: "What has a fee, by the names of a price's fees, such as web_search."
+          type: object
+          additionalProperties: {type: integer, format: int64, minimum: 0, maximum: 1000000000000}
     Question:
       description: A request, named rules, or both. They are one decision, so if any is refused, none spends.
       type: object
