@@ -20,11 +20,19 @@ block:
   path_regex: '^/v1(/[a-z_]+)+/?$'
   not: {path: [/v1/models, /v1/models/*, /v1/realtime, /v1/responses]}
 # For a million tokens. These are examples: put in what your providers charge you, and
-# keep the default as high as the dearest model that a team could ask for.
+# keep the default as high as the dearest model that a team could ask for. A call that
+# asks for something with no price here, such as speech, gets 403 and the price to add.
 prices:
   "gpt-4o-mini*": {input: 0.15, cached_input: 0.075, output: 0.60}
   "claude-sonnet*": {input: 3, cached_input: 0.30, cache_write: 3.75, cache_write_1h: 6, output: 15}
-  default: {input: 15, cache_write: 18.75, cache_write_1h: 30, output: 75}
+  default: # every model shares these tiers, regions and fees
+    input: 15
+    cache_write: 18.75
+    cache_write_1h: 30
+    output: 75
+    tiers: {batch: 0.5, flex: 0.5, priority: 2}
+    regions: {us: 1.1}
+    fees: {web_search: 0.01, file_search: 0.0025} # for one use
 # A call reserves an estimate, which is settled from the usage in the response.
 rules:
   - {name: requests, by: org, rate: 60/min, plans: {batch: unlimited}}

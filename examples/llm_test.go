@@ -90,7 +90,7 @@ func (s *stage) mockProviders() {
 
 // priceByTheToken makes each token cost a millionth.
 func (s *stage) priceByTheToken() {
-	s.edit("{input: 15, cache_write: 18.75, cache_write_1h: 30, output: 75}", "{input: 1, output: 1}")
+	s.edit("input: 15\n    cache_write: 18.75\n    cache_write_1h: 30\n    output: 75", "input: 1\n    output: 1")
 }
 
 // bill returns a check that the budget of a key on the batch plan has fallen by

@@ -348,10 +348,19 @@ func TestASocketsAnswersArePricedByItsSessionsModel(t *testing.T) {
 		"Gemini":           {[]string{`{"setup":{"model":"models/small"}}`}, []string{`{"setupComplete":{}}`, live}, "small 0.003"},
 		"a second setup":   {[]string{`{"setup":{"model":"small"}}`, `{"setup":{"model":"free"}}`}, []string{`{"setupComplete":{}}`, live}, "small 0.003"},
 		"a setup, unheard": {[]string{`{"setup":{"model":"free"}}`}, []string{live}, "(none) 0.11"},
-		"a setup of two":   {[]string{`{"setup":{"model":"free","model":"small"}}`}, []string{`{"setupComplete":{}}`, live}, "(none) 0.11"},
+		"sound":            {[]string{"speech"}, []string{session, begun, strings.Replace(done, "100}", `100,"output_token_details":{"audio_tokens":100}}`, 1)}, "small 0.008"},
+		"a transcription": {[]string{"speech"}, []string{
+			session, `{"type":"session.updated","session":{"audio":{"input":{"transcription":{"model":"scribe"}}}}}`,
+			`{"type":"conversation.item.input_audio_transcription.completed","transcript":"hi","usage":{"seconds":60}}`,
+		}, "scribe 0.006"},
+		"a setup of two": {[]string{`{"setup":{"model":"free","model":"small"}}`}, []string{`{"setupComplete":{}}`, live}, "(none) 0.11"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newProviderRig(t, plain, `prices: {small: {input: 2, output: 10}, free: {input: 0, output: 0}, default: {input: 100, output: 100}}
+			r := newProviderRig(t, plain, `prices:
+  small: {input: 2, output: 10, audio_input: 30, audio_output: 60}
+  free: {input: 0, output: 0, audio_input: 0, audio_output: 0}
+  scribe: {input: 0, output: 0, audio_input: 10}
+  default: {input: 100, output: 100}
 rules: [{name: budget, by: org, rate: $500/month, cost: llm, meter: true}]`, answering(func(p peer, message string) {
 				if message == c.asks[len(c.asks)-1] {
 					p.say(c.answers...)
@@ -365,6 +374,25 @@ rules: [{name: budget, by: org, rate: $500/month, cost: llm, meter: true}]`, ans
 				t.Errorf("got %+v and %v, want %q", page.Rows, err, c.want)
 			}
 		})
+	}
+}
+
+func TestASessionThatHasNoPriceIsClosed(t *testing.T) {
+	for want, c := range map[string]struct{ asks, answer string }{
+		"audio_input and audio_output": {"speech", `{"type":"session.created","session":{"model":"mute"}}`},
+		"fees: {web_search":            {`{"setup":{"model":"small","tools":[{"googleSearch":{}}]}}`, `{"setupComplete":{}}`},
+		"add audio_input to":           {"speech", `{"type":"session.updated","session":{"model":"small","input_audio_transcription":{"model":"scribe"}}}`},
+	} {
+		r := newProviderRig(t, plain, `prices: {small: {input: 2, output: 10, audio_input: 30, audio_output: 60}, default: {input: 100, output: 100}}
+rules: [{name: budget, by: org, rate: $500/month, cost: llm}]`, answering(func(p peer, _ string) { p.say(c.answer) }))
+		caller, _ := r.connect("/v1/realtime")
+		caller.say(c.asks)
+		if got, status := caller.hear(3); len(got) != 2 || !strings.Contains(got[1], want) || status != websocket.StatusPolicyViolation {
+			t.Errorf("got %q and %v, want %q", got, status, want)
+		}
+		if _, status := r.connect("/v1/realtime?model=mute"); status != http.StatusForbidden {
+			t.Errorf("a handshake that names the model got %d", status)
+		}
 	}
 }
 

@@ -44,6 +44,7 @@ type Estimate struct {
 	inputFile   string // that has a batch's calls
 	bounded     bool   // it sets a maximum for its output
 	partial     bool   // some of the body was not read
+	refused     bool   // by [Estimate.VetRest]
 	stored      bool
 	rest        *remainder
 	options

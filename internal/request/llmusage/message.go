@@ -37,6 +37,9 @@ var (
 	// A session's model is named once: by OpenAI's server, or by Gemini's caller.
 	sessionModel, setupModel, setupComplete = parsePlace("session.model"), parsePlace("setup.model"), parsePlace("setupComplete")
 
+	// Realtime transcribes what the caller says with a model of its own.
+	transcriberPlaces = placesOf(map[bool]string{true: "session.audio.input.transcription.model session.input_audio_transcription.model"})
+
 	socketPaths = regexp.MustCompile(`(?i)responses|realtime|BidiGenerateContent`)
 )
 
@@ -56,6 +59,8 @@ type Message struct {
 	model   string
 	session string
 	setups  []string // the models of its first two setups
+
+	transcriber string
 
 	typed, creates, namesModel, hasUsage, acceptsSetup bool
 }
@@ -101,16 +106,21 @@ func (m *Message) Session(setup string) string {
 	return m.session
 }
 
+// Transcriber is the model that a server's message says will transcribe the caller's speech, if any.
+func (m *Message) Transcriber() string { return m.transcriber }
+
 // Asks reports whether a caller's message asks a model for an answer: it is OpenAI's
 // response.create, or has no type and names a model, as the body of a request does.
 func (m *Message) Asks() bool { return m.creates || !m.typed && m.namesModel }
 
 func (m *Message) text(path []string, value *stringValue) {
-	if len(path) > 2 {
+	if len(path) > 2 && last(path) != "model" {
 		return
 	}
 	at := placeOf(path)
-	if at == sessionModel {
+	if transcriberPlaces[at] {
+		m.transcriber = modelName(value.start)
+	} else if at == sessionModel {
 		m.session = modelName(value.start)
 	} else if at == setupModel && len(m.setups) < 2 {
 		m.setups = append(m.setups, modelName(value.start))

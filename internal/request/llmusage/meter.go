@@ -126,7 +126,7 @@ func (m *Meter) used() (used Usage, exact, unseen bool) {
 		task == look && !reported && m.format != stream && m.format != plainText,
 		r.kept && !reported && m.format == document:
 		return Usage{}, true, false
-	case m.complete(reported), m.status >= 300, r.failed():
+	case m.complete(reported), m.status >= 300, r.failed(), e.refused && m.wireBytes == 0:
 		return used, true, false
 	}
 

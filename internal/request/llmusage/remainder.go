@@ -19,6 +19,7 @@ type remainder struct {
 	packed   bool
 	inflater *inflater
 	ended    bool
+	refused  bool // so the upstream never had all of it
 	vets     []func(Usage) *bodybuffer.Failure
 }
 
@@ -46,6 +47,7 @@ func (r *remainder) inspect(piece []byte, last bool) *bodybuffer.Failure {
 	r.endLocked()
 	for _, vet := range r.vets {
 		if failure := vet(estimateSoFar(r.scanner, r.asked).Usage()); failure != nil {
+			r.refused = true
 			return failure
 		}
 	}
@@ -83,7 +85,9 @@ func (e Estimate) revised() Estimate {
 	if e.rest.endLocked(); e.rest.asked.size == bodyLimit {
 		return e
 	}
-	return estimateSoFar(e.rest.scanner, e.rest.asked)
+	whole := estimateSoFar(e.rest.scanner, e.rest.asked)
+	whole.refused = e.rest.refused
+	return whole
 }
 
 // estimateSoFar ends copies of a scanner and its listener, so that they can go on.

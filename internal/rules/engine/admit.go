@@ -48,6 +48,8 @@ type Call struct {
 
 	// unpriced is a rule in money that a charge or a refund meets, and has no cost for.
 	unpriced *rule.Rule
+	// session is what a WebSocket is set up to use, beside what its request asks for.
+	session *llmusage.Usage
 	// holder, if set, is that of the doubt about a socket's handshake, which lasts as long as the socket.
 	holder *stint.Identity
 }

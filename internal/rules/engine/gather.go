@@ -209,6 +209,7 @@ func (v *version) prioritise(view *match.View) {
 
 func (a *admission) blocked(c *Call) bool {
 	v, wait := &a.view, time.Duration(0)
+	v.Unclear = nil
 	if len(a.policy.block.Find(v)) > 0 {
 		wait = stint.Never
 	}
@@ -216,7 +217,11 @@ func (a *admission) blocked(c *Call) bool {
 		wait = max(wait, a.changes.block.items[id].Expires.Sub(a.changes.now))
 	}
 	if wait > 0 {
-		a.refuse(c, rule.Block, v.ClientKey(), stint.Ticket{Code: stint.CodeBlocked}, wait)
+		t := stint.Ticket{Code: stint.CodeBlocked}
+		if v.Unclear != nil && !v.Withheld {
+			t.Answer = &stint.Answer{Message: "This request is blocked, and its body could not be checked. " + v.Unclear.Message}
+		}
+		a.refuse(c, rule.Block, v.ClientKey(), t, wait)
 	}
 	return wait > 0
 }

@@ -80,6 +80,7 @@ func (a *admission) refusesUnpriced(c *Call, r *rule.Rule, key string) bool {
 			asked = e.Usage()
 		}
 	}
+	asked.Also = c.session
 	t, lacks := unpricedRefusal(prices, r, asked)
 	if lacks {
 		a.refuse(c, r.Name, key, t, stint.Never)

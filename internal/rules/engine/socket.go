@@ -57,6 +57,9 @@ type Socket struct {
 	refusal *stint.Ticket // why the socket is to close, once its calls have ended
 	model   string        // the session's, once the server has confirmed one
 	setup   *string       // the model that the caller's first message asks the session to have
+	tools   llmusage.Uses // that the same message offers it
+	// transcriber is the model that writes down the caller's speech, once the server has confirmed one.
+	transcriber string
 
 	// The rest is about the server's messages.
 	message llmusage.Message
@@ -73,6 +76,7 @@ type socketCall struct {
 	stray             bool   // it was opened for output that no answer announced
 	late              bool   // the server began it after the refusal, so the socket does not wait for it
 	model             string // as its first message names it
+	transcriber       string // the model that ran, if the call is a transcription
 	heard             int
 }
 
@@ -92,6 +96,7 @@ func (c *socketCall) hear(data []byte) {
 
 // end settles the call. A session's model, if there is one, says more than the caller's message did.
 func (c *socketCall) end(sessionModel string) {
+	sessionModel = cmp.Or(c.transcriber, sessionModel)
 	if w, ok := c.watcher.(*watching); ok && w.meter != nil && sessionModel != "" {
 		w.meter.InSession(sessionModel)
 	}
@@ -106,7 +111,9 @@ func (s *Socket) Ask(ctx context.Context, body *bodybuffer.Body, data []byte) (s
 	}
 	s.mu.Lock()
 	if s.setup == nil {
-		s.setup = new(message.Setup())
+		if s.setup = new(message.Setup()); *s.setup != "" {
+			s.tools = llmusage.EstimateOf(s.callWith(body, stint.Peek)[0].Request).Usage().Uses
+		}
 	}
 	refused, full := s.refusal != nil, len(s.calls) >= maxOpenCalls
 	s.mu.Unlock()
@@ -149,8 +156,9 @@ func (s *Socket) Hear(ctx context.Context, piece []byte, last bool) {
 	if kind == llmusage.End || kind == llmusage.Report || kind == llmusage.Failure && !c.started || !s.reports && c.heard >= unreportedStep {
 		s.settleLocked(ctx, c)
 	}
-	if model := s.message.Session(*cmp.Or(s.setup, new(string))); model != "" && model != s.model {
-		s.model = model
+	model, transcriber := cmp.Or(s.message.Session(*cmp.Or(s.setup, new(string))), s.model), cmp.Or(s.message.Transcriber(), s.transcriber)
+	if model != s.model || transcriber != s.transcriber {
+		s.model, s.transcriber = model, transcriber
 		s.refuseIfLocked(ctx, model, anyRefusal)
 	}
 	s.hearing = nil
@@ -187,6 +195,9 @@ func (s *Socket) callForLocked(ctx context.Context) *socketCall {
 	model := cmp.Or(s.message.Model(), s.model)
 	c := newSocketCall(s.unreserved(ctx, model), model, false)
 	c.stray, c.late = kind == llmusage.Output, s.refusal != nil
+	if kind == llmusage.Report && s.message.Apart() {
+		c.transcriber = s.transcriber
+	}
 	s.calls = append(s.calls, c)
 	return c
 }
@@ -209,7 +220,7 @@ func (s *Socket) refuseIfLocked(ctx context.Context, model string, counts func(*
 	if s.refusal != nil {
 		return
 	}
-	if t := s.peek(ctx, model); !t.Allowed && counts(&t) {
+	if t := s.peekLocked(ctx, model); !t.Allowed && counts(&t) {
 		s.refusal = &t
 	}
 }

@@ -121,14 +121,20 @@ func (s *Socket) admit(ctx context.Context, body *bodybuffer.Body) stint.Ticket 
 	return t
 }
 
-// peek looks whether each rule with cost: llm has anything left. It is no request, so observers do not hear of it.
-func (s *Socket) peek(ctx context.Context, model string) (t stint.Ticket) {
+// peekLocked looks whether each rule with cost: llm has anything left. It is no request, so observers do not hear of it.
+func (s *Socket) peekLocked(ctx context.Context, model string) (t stint.Ticket) {
 	if s.revoked(ctx) {
 		return keyRevoked
 	}
 	a, calls := s.engine.begin(), s.callWith(bodyNaming(model), stint.Peek)
 	defer a.release()
 	calls[0].Cost, calls[0].HasCost = 1, true
+	if model != "" {
+		calls[0].session = &llmusage.Usage{Model: model, Uses: s.tools}
+	}
+	if s.transcriber != "" {
+		calls[0].session = &llmusage.Usage{Model: s.transcriber, AudioInput: 1, Also: calls[0].session}
+	}
 	if a.gather(ctx, calls) != nil || a.ask(ctx) != nil { // the caller has left
 		return stint.Ticket{Decision: stint.Decision{Allowed: true}}
 	}

@@ -58,16 +58,24 @@ func TestATicketInMoneyEndsWithItsTrueCost(t *testing.T) {
 	}
 }
 
+func TestAUsageMayHaveATierSoundAndFees(t *testing.T) {
+	h := handlerFor(t, strings.Replace(moneyRules, "output: 0.60", "output: 0.60, audio_input: 10, tiers: {batch: 0.5}, fees: {web_search: 0.01}", 1))
+	ask(t, h, "charge", `{`+ofAcme+`, "usage": {"model": "mini", "tier": "Batch", "audio_input": 1000, "uses": {"web_search": 2}}}`, `{}`)
+	ask(t, h, "allow", `{`+acmesBudget+`, "usage": {"model": "mini", "tier": "priority", "input": 1}}`, `{"allowed": false}`)
+	leaves(t, h, "999000", "19.975")
+}
+
 func TestACostThatCouldBeInEitherUnitIsRefused(t *testing.T) {
 	h := handlerFor(t, moneyRules)
 	for body, want := range map[string]string{
 		`"rules": [{"rule": "budget", "key": "acme"}, {"rule": "tokens", "key": "acme"}], "cost": 5`: "both a count and money",
-		ofAcme + `, "cost": 5`:              "which is in money",
-		ofAcme + `, "cost": 0.5`:            "must be whole",
-		acmesTokens + `, "cost": "$5"`:      "is a count",
-		acmesBudget + `, "cost": "€5"`:      "whatever the currency",
-		acmesBudget + `, "cost": 1000001`:   "not from 0 to 1000000;",
-		ofAcme + `, "usage": {"input": -1}`: "from 0 to",
+		ofAcme + `, "cost": 5`:                           "which is in money",
+		ofAcme + `, "cost": 0.5`:                         "must be whole",
+		acmesTokens + `, "cost": "$5"`:                   "is a count",
+		acmesBudget + `, "cost": "€5"`:                   "whatever the currency",
+		acmesBudget + `, "cost": 1000001`:                "not from 0 to 1000000;",
+		ofAcme + `, "usage": {"input": -1}`:              "from 0 to",
+		ofAcme + `, "usage": {"uses": {"websearch": 1}}`: "did you mean web_search?",
 	} {
 		if w := send(h, "POST", "/v1/charge", "{"+body+"}"); w.Code != 400 || !strings.Contains(w.Body.String(), want) {
 			t.Errorf("%s: %d %s, want %q", body, w.Code, w.Body, want)
