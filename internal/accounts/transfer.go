@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"strings"
 	"unicode/utf8"
 
@@ -151,8 +152,8 @@ func parseLine(text []byte) (item any, err error) {
 		return nil, errors.New("it is not UTF-8; save the file as UTF-8")
 	}
 	var head struct{ Kind string }
-	if json.Unmarshal(text, &head) != nil {
-		return nil, errors.New(`it is not one JSON object with a kind, such as {"kind":"org","name":"acme","plan":"pro"}`)
+	if err := json.Unmarshal(text, &head); err != nil {
+		return nil, notAnObject(text, err)
 	}
 	switch head.Kind {
 	case "export", "end":
@@ -193,12 +194,30 @@ func parseLine(text []byte) (item any, err error) {
 	return nil, fmt.Errorf("kind is %.40q; use user, org or api_key for an account, or key", head.Kind)
 }
 
+// notAnObject names the likely cause, and quotes at most one character of the line.
+func notAnObject(line []byte, err error) error {
+	const problem = `it is not one JSON object with a kind, such as {"kind":"org","name":"acme","plan":"pro"}`
+	syntax, isSyntax := errors.AsType[*json.SyntaxError](err)
+	switch {
+	case line[0] == '[' || len(line) == 1 && line[0] == '{':
+		return errors.New(problem + "; to put each object on a line of its own, pipe the file through: jq -c '[.] | flatten[]'")
+	case bytes.ContainsRune(line, '\r'):
+		return errors.New(problem + "; its lines end in CR alone, so save it with LF or CRLF")
+	case isSyntax && line[0] == '{':
+		return fmt.Errorf("%s; at byte %d: %w", problem, syntax.Offset, err)
+	}
+	return errors.New(problem)
+}
+
 func decodeStrictly(text []byte, into any) error {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s cannot be a JSON %.40s", wrong.Field[strings.LastIndex(wrong.Field, ".")+1:], wrong.Value)
+		wayOut := map[reflect.Kind]string{
+			reflect.String: "; put it in quotes", reflect.Int: "; write a whole number with no quotes", reflect.Int64: "; write a whole number with no quotes",
+		}[wrong.Type.Kind()]
+		return fmt.Errorf("%s cannot be a JSON %.40s%s", wrong.Field[strings.LastIndex(wrong.Field, ".")+1:], wrong.Value, wayOut)
 	}
 	if err != nil {
 		return fmt.Errorf("%.200s", strings.TrimPrefix(err.Error(), "json: "))
