@@ -4,21 +4,15 @@
 #   stint apikey --file examples/keys/llm.yaml --user alice --org acme
 identity:
   api_keys: {header: Authorization, file: keys/llm.yaml}
-upstreams: # a caller with no key gets 401
+upstreams: # a caller with no key gets 401, and no team can reach what another has stored
   - name: anthropic
-    match: {path: /v1/messages*}
+    match: [{path: /v1/messages*}, {header: {Anthropic-Version: "*"}}] # both providers have a /v1/files
     url: https://api.anthropic.com
     headers: {X-Api-Key: {env: ANTHROPIC_API_KEY}}
   - name: openai
     url: https://api.openai.com
     headers: {Authorization: {env: OPENAI_API_KEY, scheme: Bearer}}
     ask_usage: true # so that a chat stream is billed exactly
-# To a provider all teams are one account, so a list of files, batches or stored answers
-# would show each the others' work. A path with no ID in it is such a list.
-block:
-  method: GET
-  path_regex: '^/v1(/[a-z_]+)+/?$'
-  not: {path: [/v1/models, /v1/models/*, /v1/realtime, /v1/responses]}
 # For a million tokens. These are examples: put in what your providers charge you, and
 # keep the default as high as the dearest model that a team could ask for. A call that
 # asks for something with no price here, such as speech, gets 403 and the price to add.

@@ -20,20 +20,26 @@ import (
 )
 
 // runNode runs a script in the sdks folder, with the packages that it pins.
-func runNode(t *testing.T, args ...string) {
+func runNode(t *testing.T, args ...string) (output string) {
 	t.Helper()
 	if _, err := os.Stat("sdks/node_modules"); err != nil && os.Getenv("STINT_TEST_ALL") == "" {
 		t.Skip(`needs "npm ci" in examples/sdks, which "make test" runs`)
 	}
-	_, err := os.ReadFile("sdks/story.js") // so that Go's test cache sees it change
-	check(t, err)
+	for _, script := range []string{"sdks/story.js", "sdks/teams.js"} {
+		_, err := os.ReadFile(script) // so that Go's test cache sees it change
+		check(t, err)
+	}
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Second) // an SDK that waits for a budget would never end
 	defer cancel()
 	cmd := exec.CommandContext(ctx, testkit.Program(t, "node"), args...)
 	cmd.Dir = "sdks"
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
+	var complaints strings.Builder
+	cmd.Stderr = &complaints
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%v\n%s%s", err, out, &complaints)
 	}
+	return string(out)
 }
 
 func TestTheSDKStoryIsTyped(t *testing.T) {

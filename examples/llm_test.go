@@ -133,13 +133,6 @@ func TestLLM(t *testing.T) {
 		// A new key works with no restart.
 		key := s.apikey("lab", "batch")
 		testkit.Eventually(t, "the new key", func() bool { return g.send(chat(key, "down", 0, 0, "")).status != http.StatusUnauthorized })
-		for path, blocked := range map[string]bool{
-			"/v1/files": true, "/v1/messages/batches/": true, "/v1//batches?limit=5": true, "/v1/models/davinci": false, "/v1/files/file-a1/content": false,
-		} {
-			if a := g.send(call{method: "GET", path: path, token: key}); (a.status == http.StatusForbidden) != blocked {
-				t.Errorf("GET %s got %d", path, a.status)
-			}
-		}
 		charged := bill(g, key)
 		for _, style := range styles {
 			for _, accepts := range []string{"identity", "gzip", "br, gzip", "br"} {

@@ -92,9 +92,7 @@ func (x *exchange) askForUsage(s *splice) {
 		out.Body = body
 	}
 	out.Length = int64(s.length)
-	for _, name := range [...]string{"Content-Encoding", "Content-Md5", "Content-Digest", "Repr-Digest", "Digest", "Trailer"} {
-		out.Header.Delete(name)
-	}
+	dropBodyDescriptions(&out.Header)
 	out.Header.Set("Accept-Encoding", "identity") // an event cannot be taken out of a compressed stream
 	x.w = &usageHider{Writer: x.w}
 }

@@ -31,6 +31,7 @@ type exchange struct {
 	socket *engine.Socket
 	// jobUnknown is nil unless the request may start work that goes on after it.
 	jobUnknown *atomic.Bool
+	team       teamCheck
 
 	seen    stint.Request
 	ticket  stint.Ticket

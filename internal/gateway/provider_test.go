@@ -23,6 +23,8 @@ import (
 const (
 	teamKey  = "stint_0123456789abcdefghij"
 	signedIn = "Authorization: Bearer " + teamKey + "\n"
+	rivalKey = "stint_rival_0123456789abcd"
+	asRival  = "Authorization: Bearer " + rivalKey + "\n"
 )
 
 // A providerRig has a provider behind it that is lent a secret. Its clock stands still.
@@ -33,10 +35,17 @@ type providerRig struct {
 	settled outcomes // hears of each request after the policy has
 }
 
+// newProviderRig takes any path and ID, so that tests of other things can make them up.
 func newProviderRig(t *testing.T, p pair, rules string, provider http.HandlerFunc) providerRig {
+	t.Helper()
+	return newSharingRig(t, p, "all", rules, provider)
+}
+
+func newSharingRig(t *testing.T, p pair, shared, rules string, provider http.HandlerFunc) providerRig {
 	t.Helper()
 	dir := t.TempDir()
 	keys := fmt.Sprintf("- {name: ci, org: acme, hash: \"sha256:%x\"}\n", sha256.Sum256([]byte(teamKey)))
+	keys += fmt.Sprintf("- {name: rival, org: rival, hash: \"sha256:%x\"}\n", sha256.Sum256([]byte(rivalKey)))
 	for name, text := range map[string]string{"secret": markedSecret, "keys.yaml": keys} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
@@ -46,8 +55,8 @@ func newProviderRig(t *testing.T, p pair, rules string, provider http.HandlerFun
 	store := stint.NewMemoryStore(stint.MemoryConfig{Clock: func() time.Time { return time.Date(2030, 1, 20, 12, 0, 0, 0, time.UTC) }})
 	gate, err := policy.Parse(filepath.Join(dir, "stint.yaml"), fmt.Appendf(nil, `
 identity: {api_keys: {header: Authorization, file: keys.yaml}}
-upstreams: [{name: provider, url: %q, ask_usage: true, headers: {X-Secret: {file: secret}}}]
-%s`, address, rules), stint.New(stint.Config{Store: store}))
+upstreams: [{name: provider, url: %q, ask_usage: true, shared: %s, headers: {X-Secret: {file: secret}}}]
+%s`, address, shared, rules), stint.New(stint.Config{Store: store}))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -190,29 +199,37 @@ func TestAMatchOnTheModelReadsAPromptWithAnImage(t *testing.T) {
 	}
 }
 
-func TestAnErrorDoesNotQuoteTheProvidersKey(t *testing.T) {
-	long := strings.Repeat("x", 2*maxSearchedError)
+func TestAnAnswerDoesNotQuoteTheProvidersKey(t *testing.T) {
+	long := strings.Repeat("x", 100<<10)
 	eachPair(t, func(t *testing.T, p pair) {
 		r := newProviderRig(t, p, "", func(w http.ResponseWriter, r *http.Request) {
 			var body io.Writer = w
-			if r.URL.Path == "/packed" {
+			switch r.URL.Path {
+			case "/packed":
 				w.Header().Set("Content-Encoding", "gzip")
 				packer := gzip.NewWriter(w)
 				defer packer.Close()
 				body = packer
-			}
-			w.WriteHeader(http.StatusUnauthorized)
-			if r.URL.Path == "/long" {
+			case "/brotli":
+				w.Header().Set("Content-Encoding", "br")
+			case "/long":
 				fmt.Fprint(body, long)
-			} else {
-				fmt.Fprintf(body, `{"error":"bad key %s"}`, r.Header.Get("X-Secret"))
+			default:
+				w.WriteHeader(http.StatusUnauthorized)
 			}
+			secret := r.Header.Get("X-Secret")
+			fmt.Fprint(body, r.Header.Get("Accept-Encoding"), " ", secret[:6])
+			_ = http.NewResponseController(w).Flush()
+			fmt.Fprint(body, secret[6:], " ", secret[:6])
 		})
-		const redacted = `{"error":"bad key (secret)"}`
-		for path, want := range map[string]string{"/plain": redacted, "/packed": redacted, "/long": long} {
-			if got := r.post(path, signedIn, ""); got.status != http.StatusUnauthorized || got.body != want {
+		redacted := "identity (secret)" + strings.Repeat("*", len(markedSecret)-8) + " " + markedSecret[:6]
+		for path, want := range map[string]string{"/error": redacted, "/packed": redacted, "/long": long + redacted} {
+			if got := r.post(path, signedIn+"Accept-Encoding: br\n", ""); got.body != want {
 				t.Errorf("%s: %d %.100q", path, got.status, got.body)
 			}
+		}
+		if got := r.post("/brotli", signedIn, ""); got.status != http.StatusBadGateway {
+			t.Errorf("an answer that cannot be searched: %v", got)
 		}
 	})
 }

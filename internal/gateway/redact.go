@@ -1,41 +1,53 @@
 package gateway
 
 import (
-	"bytes"
-	"compress/gzip"
+	"errors"
 	"io"
-	"net/http"
 	"strings"
 
 	"github.com/stint/stint/internal/httpx/wire"
+	"github.com/stint/stint/internal/request/teams"
+	"github.com/stint/stint/internal/rules/upstream"
 )
 
-// maxSearchedError is how much of an error's body is searched for a secret.
-const maxSearchedError = 16 << 10
+var errUnsearchable = errors.New("it compressed its answer in a way that was not asked for, so that cannot be searched for its secret")
 
-// redactError takes the route's secrets out of an error, since a server that refuses a key often
-// quotes it. Such a body is sent unpacked, and no further than it was searched. Any other is unchanged.
-func (x *exchange) redactError(res *wire.Response) {
-	if res.Status < http.StatusBadRequest || x.route == nil || !x.route.HasSecret() {
-		return
+func (x *exchange) lendsSecret() bool { return x.route != nil && x.route.HasSecret() }
+
+// redactBody masks the route's secrets in an answer. The upstream was asked not to compress that.
+func (x *exchange) redactBody(res *wire.Response) error {
+	if !x.lendsSecret() {
+		return nil
 	}
-	// After a failure, the relay's own read fails too.
-	start, _ := io.ReadAll(io.LimitReader(res.Body, maxSearchedError))
-	text, body := start, io.MultiReader(bytes.NewReader(start), res.Body)
-	if unpacked, err := gzip.NewReader(bytes.NewReader(start)); err == nil {
-		text, _ = io.ReadAll(io.LimitReader(unpacked, maxSearchedError))
-	}
-	if x.route.Reveals(string(text)) {
-		redacted := x.route.Redact(string(text))
-		body, res.Length = strings.NewReader(redacted), int64(len(redacted))
+	var body io.Reader = res.Body
+	switch strings.ToLower(strings.Join(res.Header.Values(nil, "Content-Encoding"), ",")) {
+	case "", "identity":
+	case "gzip", "x-gzip":
+		body, res.Length = teams.Unpacked(body), -1
 		res.Header.Delete("Content-Encoding")
+	default:
+		return errUnsearchable
 	}
-	res.Body = replacedBody{res.Body, body}
+	res.Body = &redactedBody{ResponseBody: res.Body, from: body, masker: x.route.Masker()}
+	return nil
 }
 
-type replacedBody struct {
+type redactedBody struct {
 	wire.ResponseBody
-	from io.Reader
+	from   io.Reader
+	masker upstream.Masker
+	ready  []byte // masked, and not yet returned
+	err    error
 }
 
-func (b replacedBody) Read(dst []byte) (int, error) { return b.from.Read(dst) }
+func (b *redactedBody) Read(dst []byte) (n int, err error) {
+	for len(b.ready) == 0 && b.err == nil && len(dst) > 0 {
+		n, b.err = b.from.Read(dst)
+		b.ready = b.masker.Mask(dst[:n], errors.Is(b.err, io.EOF))
+	}
+	n = copy(dst, b.ready)
+	if b.ready = b.ready[n:]; len(b.ready) > 0 {
+		return n, nil
+	}
+	return n, b.err
+}

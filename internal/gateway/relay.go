@@ -45,7 +45,7 @@ func (x *exchange) forward() {
 		x.out.Header.Add("Connection", "Upgrade")
 		x.out.Header.Add("Upgrade", "websocket")
 	}
-	if x.socket != nil {
+	if x.readsMessages() {
 		x.out.Header.Delete(extensionsHeader)
 	}
 	signingIn := signsIn(x.out.Header)
@@ -74,7 +74,7 @@ func (x *exchange) forward() {
 		x.fail(errRedirectsWithSecret)
 	case res.Status != http.StatusSwitchingProtocols:
 		x.relay(res)
-	case x.socket != nil && res.Header.Has(extensionsHeader):
+	case x.readsMessages() && res.Header.Has(extensionsHeader):
 		x.fail(errors.New("it chose a WebSocket extension that was not offered"))
 	case upgrades && res.Tunnel != nil && strings.EqualFold(res.Header.Get("Upgrade"), "websocket"):
 		x.tunnel(res)
@@ -92,13 +92,16 @@ func (x *informer) Inform(status int, h wire.Header) {
 }
 
 func (x *exchange) relay(res *wire.Response) {
+	if err := x.redactBody(res); err != nil {
+		x.fail(err)
+		return
+	}
 	dropHopByHop(&res.Header)
 	contentType := res.Header.Get("Content-Type")
 	if res.Status == http.StatusOK && grpcanswer.Is(contentType) {
 		x.relayGRPC(res)
 		return
 	}
-	x.redactError(res)
 	x.respond(res.Status, res.Header, x.watcher != nil && httpgate.IsStream(res.Status, contentType))
 	if whole := x.copyResponse(res, x.watcher); whole {
 		x.showTrailer(res.Body.Trailer())
@@ -162,7 +165,7 @@ func (x *exchange) tunnel(res *wire.Response) {
 	upstream := res.Tunnel
 	cut := func() { _, _ = caller.Close(), upstream.Close() } // either may be closed already
 	defer context.AfterFunc(x.r.Context, cut)()
-	if x.socket != nil {
+	if x.readsMessages() {
 		x.relayMetered(caller, upstream, cut)
 		return
 	}

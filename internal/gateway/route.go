@@ -31,11 +31,12 @@ func (g *Gateway) connect(route *guard.Route) *Upstream {
 	return route.Conns.Load().(*Upstream)
 }
 
-func (x *exchange) Route(route *guard.Route) {
+func (x *exchange) Route(route *guard.Route) (refusal *stint.Ticket) {
 	x.route, x.upstream = route, x.gateway.connect(route)
-	if route.AskUsage && !route.Withholds(&x.seen) {
+	if !x.Trespasses(route.Upstream) && route.AskUsage && !route.Withholds(&x.seen) {
 		x.usage = x.planUsage()
 	}
+	return x.team.refusal
 }
 
 // applyRoute finishes the upstream's request. It comes last, so that nothing that the
@@ -44,6 +45,9 @@ func (x *exchange) applyRoute() {
 	route, out := x.route, &x.out
 	if route.RewriteHost {
 		out.Host = route.URL.Host
+	}
+	if x.team.call != nil {
+		x.removeSeals(x.team.call)
 	}
 	if x.usage != nil {
 		x.askForUsage(x.usage)
@@ -66,6 +70,7 @@ func (x *exchange) applyRoute() {
 	}
 	addHeaders(&out.Header, route, &x.seen)
 	if route.HasSecret() {
+		out.Header.Set("Accept-Encoding", "identity") // so that the answer can be searched
 		x.w = discreet{x.w, route}
 	}
 }
@@ -81,12 +86,13 @@ func addHeaders(to *wire.Header, route *guard.Route, r *stint.Request) {
 }
 
 func (x *exchange) dropKeyFromQuery() {
-	pairs, inHeader := strings.Split(x.seen.Query, "&"), x.r.Header.Get("X-Goog-Api-Key")
+	path, query := x.out.Split()
+	pairs, inHeader := strings.Split(query, "&"), x.r.Header.Get("X-Goog-Api-Key")
 	pairs = slices.DeleteFunc(pairs, func(pair string) bool {
 		_, found := identity.KeyInQuery(pair, inHeader)
 		return found
 	})
-	if x.out.Target = x.seen.Path; len(pairs) > 0 {
+	if x.out.Target = path; len(pairs) > 0 {
 		x.out.Target += "?" + strings.Join(pairs, "&")
 	}
 }
@@ -103,7 +109,7 @@ func dropItems(h *wire.Header, name string, drops func(item string) bool) {
 // dropSharedFigures keeps from a caller the limits of a provider's account, which all who are lent
 // its secret share. A call to a model loses even the plain X-RateLimit headers, which some providers use.
 func (x *exchange) dropSharedFigures(h *wire.Header) {
-	if x.route == nil || !x.route.HasSecret() {
+	if !x.lendsSecret() {
 		return
 	}
 	toModel := x.ticket.Answer != nil && x.ticket.Answer.ProviderHeaders != nil

@@ -18,7 +18,9 @@ import (
 	"github.com/stint/stint/internal/httpx/wire"
 	"github.com/stint/stint/internal/request/bodybuffer"
 	"github.com/stint/stint/internal/request/bodyfield"
+	"github.com/stint/stint/internal/request/teams"
 	"github.com/stint/stint/internal/rules/engine"
+	"github.com/stint/stint/internal/rules/upstream"
 )
 
 // A WebSocket to a model is read on its way, so no extension such as compression is agreed for it.
@@ -41,9 +43,28 @@ var _ engine.SocketRelay = (*exchange)(nil)
 
 func (x *exchange) Meter(s *engine.Socket) { x.socket = s }
 
+// readsMessages is also true where they may have a secret, or another team's ID.
+func (x *exchange) readsMessages() bool { return x.socket != nil || x.lendsSecret() }
+
+// socketCalls is an [engine.Socket], or unmetered.
+type socketCalls interface {
+	Ask(ctx context.Context, body *bodybuffer.Body, data []byte) (send bool)
+	Hear(ctx context.Context, piece []byte, last bool)
+	Refusal() (t *stint.Ticket, idle bool)
+}
+
+type unmetered struct{}
+
+func (unmetered) Ask(context.Context, *bodybuffer.Body, []byte) bool { return true }
+func (unmetered) Hear(context.Context, []byte, bool)                 {}
+func (unmetered) Refusal() (*stint.Ticket, bool)                     { return nil, false }
+
 // A meteredSocket relays the messages of one WebSocket.
 type meteredSocket struct {
-	calls            *engine.Socket
+	calls            socketCalls
+	team             *teams.Call // nil unless teams are kept apart
+	sealer           *teams.Sealer
+	masker           upstream.Masker
 	caller, upstream *socketEnd
 	cut              func()
 	holder           string // whose share of the budget for bodies the caller's messages take
@@ -65,14 +86,22 @@ func newSocketEnd(t wire.Tunnel, masked bool) *socketEnd {
 
 // relayMetered returns when both peers have finished, or have been cut off.
 func (x *exchange) relayMetered(caller, upstream wire.Tunnel, cut func()) {
-	header := x.r.Header.CopyTo(nil)
-	header["Host"] = []string{x.r.Host}
-	x.socket.Open(x.r.Context, &x.seen, header)
-	defer x.socket.Close()
-
 	ctx, cancel := context.WithCancel(x.r.Context)
 	defer cancel()
-	s := &meteredSocket{calls: x.socket, caller: newSocketEnd(caller, false), upstream: newSocketEnd(upstream, true), holder: bodybuffer.Caller(&x.seen)}
+	s := &meteredSocket{calls: unmetered{}, team: x.team.call, caller: newSocketEnd(caller, false), upstream: newSocketEnd(upstream, true), holder: bodybuffer.Caller(&x.seen)}
+	if x.socket != nil {
+		header := x.r.Header.CopyTo(nil)
+		header["Host"] = []string{x.r.Host}
+		x.socket.Open(x.r.Context, &x.seen, header)
+		defer x.socket.Close()
+		s.calls = x.socket
+	}
+	if x.route != nil {
+		s.masker = x.route.Masker()
+	}
+	if s.team != nil {
+		s.sealer = s.team.Sealer("")
+	}
 	s.cut = func() { cancel(); cut() }
 	pump := func(relay func(context.Context) error, to wire.Tunnel) {
 		if err := relay(ctx); isProtocolError(err) {
@@ -132,12 +161,20 @@ func (s *meteredSocket) passMessage(ctx context.Context, op ws.OpCode, message i
 		_, err := io.Copy(io.Discard, body) // it ends with the reason
 		return err
 	}
-	length := len(data)
+	length, payload := len(data), io.Reader(body)
+	if s.team != nil {
+		var err error
+		if failure := body.Use(func() { payload, err = s.team.Message(ctx, data, body) }); failure != nil {
+			return failure
+		} else if err != nil {
+			return err
+		}
+	}
 	if send := s.calls.Ask(ctx, body, data); !send {
 		s.closeIfRefused()
 		return nil
 	}
-	return s.upstream.send(op, length, body)
+	return s.upstream.send(op, length, payload)
 }
 
 func (s *meteredSocket) fromUpstream(ctx context.Context) error {
@@ -171,19 +208,26 @@ func (s *meteredSocket) passFrames(ctx context.Context, piece []byte) error {
 	return err
 }
 
+// passFrameLocked sends each piece of a data frame as a fragment of its own, since a seal changes its length.
 func (s *meteredSocket) passFrameLocked(ctx context.Context, h ws.Header, piece []byte) error {
-	out := s.caller.out
-	_ = ws.WriteHeader(out, h) // out keeps its error
-	for left := h.Length; ; {
+	for left, op := h.Length, h.OpCode; ; op = ws.OpContinuation {
 		n, err := io.ReadFull(s.upstream, piece[:min(left, socketPiece)])
 		left -= int64(n)
+		data, last := piece[:n], h.Fin && left == 0
 		if h.OpCode.IsData() {
-			s.calls.Hear(ctx, piece[:n], h.Fin && left == 0)
-		}
-		if err == nil {
-			_, err = out.Write(piece[:n])
+			s.calls.Hear(ctx, data, last)
+			if data = s.masker.Mask(data, last); s.sealer != nil {
+				data = s.sealer.Seal(data, last)
+			}
+		} else {
+			whole := s.masker.Fresh()
+			data = whole.Mask(data, true)
 		}
 		if err != nil {
+			return err
+		}
+		_ = ws.WriteHeader(s.caller.out, ws.Header{Fin: last, OpCode: op, Length: int64(len(data))}) // out keeps its error
+		if _, err = s.caller.out.Write(data); err != nil {
 			return err
 		}
 		if left == 0 {

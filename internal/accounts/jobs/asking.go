@@ -92,7 +92,7 @@ func (b *Book) MayDelete(ctx context.Context, id string) bool {
 	}
 	reading, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	values, err := b.config.Ledger.Get(reading, openTable, digest(id))
+	values, err := b.config.Ledger.Get(reading, openTable, keyOf(id))
 	if err != nil {
 		return !isOutage(err)
 	}
@@ -100,7 +100,7 @@ func (b *Book) MayDelete(ctx context.Context, id string) bool {
 	if json.Unmarshal([]byte(values[0]), &r) != nil || r.Origin == nil {
 		return true
 	}
-	ended, _ := b.ask(ctx, digest(id), &r)
+	ended, _ := b.ask(ctx, keyOf(id), &r)
 	return ended
 }
 

@@ -28,6 +28,7 @@ import (
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/core/ledger"
 	"github.com/stint/stint/internal/request/llmusage"
+	"github.com/stint/stint/internal/request/teams"
 )
 
 const (
@@ -142,11 +143,11 @@ func (b *Book) Start(r *Record) bool {
 		r.UsagePath = ""
 	}
 	value := encode(r)
-	return len(value) <= maxRecord && b.submit(&change{key: digest(r.ID), start: r})
+	return len(value) <= maxRecord && b.submit(&change{key: keyOf(r.ID), start: r})
 }
 
 // Sight charges a job for what a response has shown of it, if it is open.
-func (b *Book) Sight(s llmusage.Sighting) { b.sight(digest(s.ID), s) }
+func (b *Book) Sight(s llmusage.Sighting) { b.sight(keyOf(s.ID), s) }
 
 func (b *Book) sight(key string, s llmusage.Sighting) {
 	b.submit(&change{key: key, edit: func(r *Record) (over bool) {
@@ -169,7 +170,7 @@ func (b *Book) sight(key string, s llmusage.Sighting) {
 
 // Forget closes a job, and charges nothing more for it.
 func (b *Book) Forget(id string) {
-	b.submit(&change{key: digest(id), edit: func(*Record) bool { return true }})
+	b.submit(&change{key: keyOf(id), edit: func(*Record) bool { return true }})
 }
 
 func (r *Record) bill() {
@@ -276,6 +277,14 @@ func (b *Book) count(ctx context.Context, caller string) (own, all int64, err er
 func encode(r *Record) string {
 	data, _ := json.Marshal(r) // the store's clock stays in years that JSON takes
 	return string(data)
+}
+
+// keyOf is the same for an ID as the provider gave it, and with a team's seal on it.
+func keyOf(id string) string {
+	for teams.Bare(id) != id { // the provider may be another Stint
+		id = teams.Bare(id)
+	}
+	return digest(id)
 }
 
 // digest gives a caller's text a fixed size.

@@ -33,8 +33,8 @@ const shedOutcome, refusedOutcome = 6, 7
 // A Router is the [stint.Fields] of a request in the gateway. Any other request is sent
 // nowhere by Stint, so it meets the policy's own shedder and breaker.
 type Router interface {
-	// Route says which upstream the request is for, before that has admitted it.
-	Route(*Route)
+	// Route says which upstream the request is for, before that has admitted it. It may refuse the request.
+	Route(*Route) (refusal *stint.Ticket)
 	// HasDefault reports whether there is an upstream for the requests that match none.
 	HasDefault() bool
 }
@@ -92,7 +92,9 @@ func (g *Guard) Admit(ctx context.Context, r *stint.Request) (stint.Ticket, erro
 	}
 	i, refusal := t.upstreams.Choose(r, t.bodyLimit)
 	if i >= 0 {
-		router.Route(t.routes[i])
+		if refused := router.Route(t.routes[i]); refused != nil && refusal == nil {
+			return *refused, nil
+		}
 		g = &t.routes[i].Guard
 	} else if refusal == nil && !router.HasDefault() {
 		refusal = upstream.NoMatch

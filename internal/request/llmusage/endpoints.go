@@ -61,7 +61,7 @@ var endpoints = parseEndpoints([]endpointRow{
 var generatingSegments = strings.Fields("chat completion completions messages responses generate embed embeddings invoke converse interactions")
 
 // Each of these asks a server to take the request for another.
-var disguiseHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url", "Upgrade"}
+var disguiseHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url"}
 
 type endpointRow struct {
 	task          task
@@ -168,7 +168,19 @@ func plainPrefix(prefix []string, e *endpoint) bool {
 	})
 }
 
-func isDisguised(r *stint.Request) bool {
+// MayReachAnother reports whether a server could take a request for one with another method or path.
+func MayReachAnother(r *stint.Request) bool {
+	for segment := range strings.SplitSeq(strings.Trim(r.Path, "/"), "/") { // Google's SDKs start a WebSocket's path with two slashes
+		if r.Path != "/" && isUnclear(segment) {
+			return true
+		}
+	}
+	return overrides(r)
+}
+
+func isDisguised(r *stint.Request) bool { return overrides(r) || len(r.Header("Upgrade")) > 0 }
+
+func overrides(r *stint.Request) bool {
 	for pair := range strings.FieldsFuncSeq(r.Query, func(c rune) bool { return c == '&' || c == ';' }) {
 		name, _, _ := strings.Cut(pair, "=")
 		if name, err := url.QueryUnescape(name); err != nil || strings.Contains(strings.ToLower(name), "method") { // _method, $httpMethod

@@ -79,7 +79,7 @@ func LaterOf(r *stint.Request) (l Later) {
 			return l
 		}
 	}
-	disguised := isDisguised(r) && len(r.Header("Upgrade")) == 0
+	disguised := overrides(r)
 	if (disguised || strings.EqualFold(r.Method, http.MethodDelete)) && jobPaths.MatchString(plain) {
 		l.Deletes = path.Base(plain)
 	}

@@ -180,6 +180,9 @@ func (e *Engine) Replace(s *spec.Spec) error {
 	if next.pricesModels && !e.config.Offline {
 		e.jobs.Tend()
 	}
+	for _, u := range checked.Upstreams {
+		u.SealWith(ledger.Of(e.limiter.Store()))
+	}
 	e.startMeter(next)
 	e.logNewUnits(old, next)
 	e.current.Store(next)

@@ -15,6 +15,7 @@ import (
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/accounts/jobs"
 	"github.com/stint/stint/internal/request/llmusage"
+	"github.com/stint/stint/internal/request/teams"
 	"github.com/stint/stint/internal/rules/rule"
 	"github.com/stint/stint/internal/rules/upstream"
 )
@@ -27,6 +28,8 @@ type JobRelay interface {
 	// AwaitJob has the response read for as long as unknown is set, even if the caller hangs up. It is for
 	// work that goes on without the caller: a job, or an answer that the provider stores.
 	AwaitJob(unknown *atomic.Bool)
+	// Trespasses reports whether the request will be refused for naming what is not its team's at an upstream.
+	Trespasses(to *upstream.Upstream) bool
 }
 
 // AskThrough gives the engine a way to call the gateway's upstreams about jobs.
@@ -44,7 +47,7 @@ var (
 	}}
 
 	// versionHeaders choose a version of a provider's API, or a project there, so a call about a job repeats them.
-	versionHeaders    = []string{"Anthropic-Version", "Anthropic-Beta", "Openai-Beta", "Openai-Organization", "Openai-Project"}
+	versionHeaders    = []string{"Anthropic-Version", "Anthropic-Beta", "Anthropic-Workspace-Id", "Openai-Beta", "Openai-Organization", "Openai-Project"}
 	credentialHeaders = []string{"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key", "Cookie"}
 )
 
@@ -63,7 +66,7 @@ func (a *admission) vetLaterWork(ctx context.Context, c *Call) {
 		return
 	}
 	later := llmusage.LaterOf(r)
-	if later.Deletes != "" && !a.lacksKey(r) && !a.engine.jobs.MayDelete(ctx, later.Deletes) {
+	if later.Deletes != "" && !a.lacksKey(r) && !a.trespasses(r) && !a.engine.jobs.MayDelete(ctx, later.Deletes) {
 		a.refuse(c, openJobs, a.view.ClientKey(), stillOpen, time.Minute)
 	}
 	if a.estimated == nil || !c.Result.Allowed {
@@ -84,7 +87,7 @@ func (a *admission) vetLaterWork(ctx context.Context, c *Call) {
 		a.call.origin = a.originOf(r)
 	}
 	switch file := a.estimate.InputFile(); {
-	case !asked:
+	case !asked || a.trespasses(r):
 	case a.engine.jobs.Full(ctx, jobs.CallerOf(a.call.caller)):
 		a.refuse(c, openJobs, a.view.ClientKey(), tooManyJobs, time.Hour)
 	case a.call.origin == nil && later.Batch && (!a.estimate.HasCalls() || !a.estimate.Bounded()):
@@ -113,18 +116,33 @@ func (a *admission) refuseUnbillable(c *Call, status int, message string) {
 	a.refuse(c, a.claims[i].rule.Name, a.view.ClientKey(), t, wait)
 }
 
+// upstreamOf is a blank one for the default upstream, and nil if the request goes to none.
+func (a *admission) upstreamOf(r *stint.Request) *upstream.Upstream {
+	switch i, refusal := a.policy.Upstreams.Choose(r, a.policy.BodyLimit); {
+	case refusal != nil:
+		return nil
+	case i < 0:
+		return new(upstream.Upstream)
+	default:
+		return a.policy.Upstreams[i]
+	}
+}
+
+// trespasses keeps the gateway from asking the provider about another team's job or file.
+func (a *admission) trespasses(r *stint.Request) bool {
+	relay, inGateway := r.Fields.(JobRelay)
+	to := a.upstreamOf(r)
+	return inGateway && to != nil && relay.Trespasses(to)
+}
+
 // originOf is nil if the gateway could not call the upstream as this request does.
 func (a *admission) originOf(r *stint.Request) *jobs.Origin {
 	if _, inGateway := r.Fields.(JobRelay); !inGateway || !a.engine.jobs.Asks() || !a.call.target.Plain() {
 		return nil
 	}
-	i, refusal := a.policy.Upstreams.Choose(r, a.policy.BodyLimit)
-	if refusal != nil {
+	to := a.upstreamOf(r)
+	if to == nil {
 		return nil
-	}
-	to := new(upstream.Upstream)
-	if i >= 0 {
-		to = a.policy.Upstreams[i]
 	}
 	query, _ := url.ParseQuery(r.Query) // the pairs that it can read are enough
 	passesOn := func(name string) bool { return len(r.Header(name)) > 0 && !to.Drops(name) }
@@ -148,6 +166,9 @@ func (a *admission) originOf(r *stint.Request) *jobs.Origin {
 
 // reserveForFile reads a batch's calls from the provider, which has the only copy.
 func (a *admission) reserveForFile(ctx context.Context, c *Call, path string) {
+	if to := a.upstreamOf(c.Request); to != nil && to.Teams != nil {
+		path = teams.Bare(strings.TrimSuffix(path, "/content")) + "/content"
+	}
 	var unbillable string
 	err := a.engine.jobs.Get(ctx, a.call.caller, a.call.origin, path, func(_ stint.Response, file io.Reader) (err error) {
 		a.estimate, unbillable, err = a.estimate.WithFile(file)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/stint/stint/internal/core/words"
+	"github.com/stint/stint/internal/request/teams"
 	"github.com/stint/stint/internal/rules/match"
 	"github.com/stint/stint/internal/rules/mistake"
 	"github.com/stint/stint/internal/rules/upstream"
@@ -97,6 +98,14 @@ func (c *checker) upstream(given *Upstream, at cursor, p *Checked) *upstream.Ups
 		if u.HasSecret() { // the secret signs the request in, so these were meant for someone else
 			u.Credentials = append(u.Credentials, "Authorization", "Cookie")
 		}
+	}
+	for i, entry := range given.Shared {
+		if err := teams.CheckShared(entry); err != nil {
+			c.fail(at.field("shared").item(i), "shared %.80q: %v", entry, err)
+		}
+	}
+	if p.Identity.ForModels && u.HasSecret() && !slices.Contains(given.Shared, teams.Everything) {
+		u.Teams = teams.NewAccount(u.Name, given.Shared)
 	}
 	return u
 }

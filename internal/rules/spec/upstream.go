@@ -29,6 +29,8 @@ type Upstream struct {
 	Anonymous string `yaml:"anonymous"`
 	// AskUsage asks for usage on each chat stream, and hides that event from a caller that did not ask.
 	AskUsage bool `yaml:"ask_usage"`
+	// Shared lists the IDs and paths at a model provider that every team may use, or is "all".
+	Shared []string `yaml:"shared"`
 	// Overload and Breaker take the place of the policy's. NoOverload and NoBreaker turn those off.
 	Overload              *Overload `yaml:"overload"`
 	Breaker               *Breaker  `yaml:"breaker"`

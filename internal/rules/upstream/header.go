@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"errors"
 	"net/url"
 	"regexp"
@@ -25,6 +26,7 @@ type Header struct {
 
 	literals  []string // around the Parts
 	spellings []string // of a secret, as an upstream might repeat it
+	searched  [][]byte // those that are looked for in answers
 }
 
 // FromPolicy is the Source of a value that is written out in the policy.
@@ -84,7 +86,14 @@ func (h *Header) hide(value string) {
 	}
 	quoted := strconv.Quote(value)
 	h.Secret = true
-	h.spellings = slices.Compact([]string{value, url.QueryEscape(value), url.PathEscape(value), quoted[1 : len(quoted)-1]})
+	h.spellings = []string{value, url.QueryEscape(value), url.PathEscape(value), quoted[1 : len(quoted)-1], strings.ReplaceAll(value, "/", `\/`)}
+	slices.SortStableFunc(h.spellings, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	h.spellings, h.searched = slices.Compact(h.spellings), nil
+	for _, spelling := range h.spellings {
+		if len(spelling) >= len(mask) {
+			h.searched = append(h.searched, []byte(spelling))
+		}
+	}
 }
 
 // Value is the header's value for a caller, or "" if the caller lacks a part of it.

@@ -10,8 +10,10 @@ import (
 	"sync"
 
 	"github.com/stint/stint"
+	"github.com/stint/stint/internal/core/ledger"
 	"github.com/stint/stint/internal/request/pathmatch"
 	"github.com/stint/stint/internal/request/preflight"
+	"github.com/stint/stint/internal/request/teams"
 	"github.com/stint/stint/internal/rules/match"
 	"github.com/stint/stint/internal/rules/mistake"
 )
@@ -31,6 +33,8 @@ type Upstream struct {
 	SignedInOnly bool
 	// AskUsage has a chat stream report its usage, whether or not the caller asks.
 	AskUsage bool
+	// Teams keeps apart those who share its secret. It is nil where nothing does.
+	Teams *teams.Account
 }
 
 // A List is in the policy's order.
@@ -144,6 +148,19 @@ func (u *Upstream) HasSecret() bool {
 	return false
 }
 
+// SealWith has teams' seals made from the upstream's secrets, once those are read. The ledger keeps earlier keys.
+func (u *Upstream) SealWith(l ledger.Ledger) {
+	var secrets []string
+	for i := range u.Headers {
+		if u.Headers[i].Secret {
+			secrets = append(secrets, u.Headers[i].literals...)
+		}
+	}
+	if slices.Sort(secrets); u.Teams != nil {
+		u.Teams.SetSecret(strings.Join(secrets, "\n"), l)
+	}
+}
+
 // Sets reports whether a server could take a name for that of one of the headers.
 func (u *Upstream) Sets(name string) bool {
 	for i := range u.Headers {
@@ -159,11 +176,10 @@ func (u *Upstream) Drops(name string) bool {
 	return u.Sets(name) || slices.ContainsFunc(u.Credentials, func(c string) bool { return SameName(c, name) })
 }
 
-// Reveals reports whether text has a secret in it. One of under 8 bytes is not looked for,
-// as it would be found by chance.
+// Reveals reports whether text has a secret in it.
 func (u *Upstream) Reveals(text string) bool {
 	for i := range u.Headers {
-		if slices.ContainsFunc(u.Headers[i].spellings, func(s string) bool { return len(s) >= 8 && strings.Contains(text, s) }) {
+		if slices.ContainsFunc(u.Headers[i].spellings, func(s string) bool { return len(s) >= len(mask) && strings.Contains(text, s) }) {
 			return true
 		}
 	}
@@ -174,7 +190,7 @@ func (u *Upstream) Reveals(text string) bool {
 func (u *Upstream) Redact(text string) string {
 	for i := range u.Headers {
 		for _, s := range u.Headers[i].spellings {
-			text = strings.ReplaceAll(text, s, "(secret)")
+			text = strings.ReplaceAll(text, s, mask)
 		}
 	}
 	return text
