@@ -72,6 +72,8 @@ func (x *exchange) forward() {
 	switch {
 	case x.redirectsWithSecret(res):
 		x.fail(errRedirectsWithSecret)
+	case x.mayShowOtherTeams(res):
+		x.fail(errNoSocket)
 	case res.Status != http.StatusSwitchingProtocols:
 		x.relay(res)
 	case x.readsMessages() && res.Header.Has(extensionsHeader):

@@ -100,7 +100,7 @@ func (x *exchange) relayMetered(caller, upstream wire.Tunnel, cut func()) {
 		s.masker = x.route.Masker()
 	}
 	if s.team != nil {
-		s.sealer = s.team.Sealer("")
+		s.sealer = s.team.Sealer()
 	}
 	s.cut = func() { cancel(); cut() }
 	pump := func(relay func(context.Context) error, to wire.Tunnel) {

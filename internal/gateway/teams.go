@@ -1,19 +1,17 @@
 package gateway
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
 
+	"github.com/stint/stint"
 	"github.com/stint/stint/internal/httpx/wire"
 	"github.com/stint/stint/internal/request/bodybuffer"
 	"github.com/stint/stint/internal/request/teams"
 	"github.com/stint/stint/internal/rules/upstream"
-
-	"errors"
-
-	"github.com/stint/stint"
 )
 
 // Package teams says how teams are kept apart at a provider. The meter reads an answer before
@@ -38,6 +36,12 @@ func (x *exchange) Trespasses(to *upstream.Upstream) bool {
 		}
 	}
 	return x.team.refusal != nil
+}
+
+var errNoSocket = errors.New("it answered a WebSocket's handshake as a plain request, which may show other teams' things")
+
+func (x *exchange) mayShowOtherTeams(res *wire.Response) bool {
+	return x.team.call != nil && x.team.call.OnlySocket() && res.Status/100 == 2
 }
 
 // removeSeals changes the upstream's request, and has its answer sealed.
@@ -99,7 +103,7 @@ func (w *sealing) Begin(status int, h wire.Header, length int64) {
 		for i, f := range h {
 			h[i].Value = w.call.Header(f.Name, f.Value, w.scheme, w.host)
 		}
-		if w.sealer = w.call.Sealer(h.Get("Content-Type")); w.sealer != nil {
+		if w.sealer = w.call.Sealer(); w.sealer != nil {
 			length = -1
 			dropBodyDescriptions(&h)
 		}

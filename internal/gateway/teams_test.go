@@ -82,6 +82,15 @@ func TestAnotherTeamCannotMakeTheGatewayAskAboutAJob(t *testing.T) {
 	r.step(r.send("DELETE /v1/responses/"+id, signedIn, ""), 200, 40_000)
 }
 
+func TestAHandshakeIsNoWayToAList(t *testing.T) {
+	r := newSharingRig(t, plain, "[]", monthlyTokens, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"data":[{"id":"resp_1"}]}`) })
+	for path, want := range map[string]int{"/v1/responses": http.StatusBadGateway, "/v1/realtime?call_id=rtc_theirs": http.StatusNotFound} {
+		if _, status := r.connect(path); status != want {
+			t.Errorf("%s got %d, want %d", path, status, want)
+		}
+	}
+}
+
 func TestASocketKeepsTeamsApartAndTheSecretIn(t *testing.T) {
 	for _, rules := range []string{monthlyTokens, "rules: {name: tokens, match: {path: /other}, by: org, rate: 1M/month, cost: llm}"} {
 		r := newSharingRig(t, plain, "[]", rules, answering(func(p peer, message string) {

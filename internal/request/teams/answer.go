@@ -17,11 +17,8 @@ type Sealer struct {
 }
 
 // Sealer is nil if the answer has nothing to seal, as with a plain chat.
-func (c *Call) Sealer(contentType string) *Sealer {
-	if c.use == calls && !strings.Contains(contentType, "json") && !strings.Contains(contentType, "event-stream") { // it may be a model's bare output
-		return nil
-	}
-	if c.sharedPath || c.use == calls && (!c.woken.Load() || c.inPath != "" || c.ownItems) || c.use == downloads && c.mark != markOutput {
+func (c *Call) Sealer() *Sealer {
+	if c.use == calls || c.use == chats && !c.woken.Load() || c.use == converses && c.ownItems || c.use == downloads && c.mark != markOutput {
 		return nil
 	}
 	s := &Sealer{call: c}
@@ -67,7 +64,7 @@ func (s *Sealer) text(_ *walker, r role, value string) (string, error) {
 func (c *Call) seal(value string, mark byte) string {
 	collection, id := splitName(value)
 	switch {
-	case id == "" || listed(c.account.sharedIDs, id):
+	case slices.Contains(keywords, id) || listed(c.account.sharedIDs, id):
 		return value
 	case id == Bare(c.inPath):
 		return collection + c.inPath

@@ -96,7 +96,7 @@ func (f *form) nextPart() error {
 	case f.call.use == uploads && (isFile || params["name"] == "file"):
 		f.files++
 		f.part = f.file(part)
-	case isFile:
+	case isFile, slices.Contains(freeText, params["name"]):
 		f.part = part
 	default:
 		f.part = &walked{from: part, walker: w}

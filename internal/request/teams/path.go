@@ -8,6 +8,8 @@ import (
 	"strings"
 )
 
+var errList = forbidden("All teams are one account to this provider, so this list would show other teams' things. Keep the IDs of your own, and fetch each by its ID.")
+
 type endpointRow struct {
 	use            use
 	methods, paths string
@@ -82,7 +84,7 @@ func (c *Call) openPath(ctx context.Context, method, path string) (string, error
 	}
 	e := &endpoints[i]
 	if c.use = e.use; e.use == lists {
-		return "", forbidden("All teams are one account to this provider, so this list would show other teams' things. Keep the IDs of your own, and fetch each by its ID.")
+		return "", errList
 	}
 	c.google = rest[0] == "cachedContents" || rest[0] == "files" && (segments[0] == "upload" || len(version) > 2 && segments[from-1] != "openai")
 	c.ownItems = rest[0] == "realtime" || rest[0] == "interactions"
@@ -120,7 +122,7 @@ func (c *Call) openQuery(ctx context.Context, query string) (string, error) {
 		}
 		w := c.checker(ctx, document)
 		r := w.enterField(name)
-		if r == noRole {
+		if r == noRole && c.use != calls {
 			r = inQueries[string(w.path[len("$."):])]
 		}
 		text, err := url.QueryUnescape(value)

@@ -11,8 +11,12 @@ import (
 type use uint8
 
 const (
-	// calls makes none, unless its request has a field that wakes the sealing of its answer.
+	// calls makes none.
 	calls use = iota
+	// chats makes none, unless its request has a field that wakes the sealing of its answer.
+	chats
+	// converses is a WebSocket. As a plain GET, its path may be a list.
+	converses
 	// keeps makes, reads or changes them, so its answer is sealed.
 	keeps
 	// searches is a POST that changes nothing, so a shared thing allows it.
@@ -28,14 +32,16 @@ const (
 // endpoints are the paths that a team may call, after a prefix such as /v1. A # is an ID that
 // must be the team's, and a * any segment. HEAD counts as GET. The first match wins.
 var endpoints = parseEndpoints([]endpointRow{
-	{calls, "POST", `chat/completions messages completions embeddings moderations rerank messages/count_tokens responses/input_tokens
+	{chats, "POST", `chat/completions messages`},
+	{calls, "POST", `completions embeddings moderations rerank messages/count_tokens responses/input_tokens
 		audio/speech audio/transcriptions audio/translations images/generations images/edits images/variations fim/completions ocr
 		models/*:generateContent models/*:streamGenerateContent models/*:countTokens models/*:computeTokens
 		models/*:embedContent models/*:batchEmbedContents models/*:predict models/*:rawPredict models/*:streamRawPredict
+		endpoints/*:generateContent endpoints/*:streamGenerateContent endpoints/*:predict endpoints/*:rawPredict models/chat/completions models/embeddings
 		model/*/converse model/*/converse-stream model/*/invoke model/*/invoke-with-response-stream model/*/count-tokens
 		chat generate generate_stream embed classify complete completion embedding infill score tokenize detokenize
 		api/chat api/generate api/embed api/embeddings api/show`},
-	{calls, "GET", `models models/* models/*/* realtime realtime/translations api/tags api/version health skills/#/versions skills/#/versions/*`},
+	{calls, "GET", `models models/* models/*/* api/tags api/version health skills/#/versions skills/#/versions/*`},
 	{calls, "POST DELETE", `skills/#/versions skills/#/versions/*`},
 
 	{keeps, "POST", `responses responses/compact responses/#/cancel chat/completions/# interactions interactions/#/cancel
@@ -46,8 +52,9 @@ var endpoints = parseEndpoints([]endpointRow{
 	{keeps, "GET DELETE", `responses/# chat/completions/# interactions/# conversations/# conversations/#/items/# batches/# messages/batches/#
 		files/# containers/# containers/#/files/# skills/# vector_stores/# vector_stores/#/files/# videos/# cachedContents/#`},
 	{keeps, "PATCH", `cachedContents/#`},
-	{keeps, "GET", `responses ws/* ws/*/* responses/#/input_items chat/completions/#/messages conversations/#/items messages/batches/#/results
+	{keeps, "GET", `responses/#/input_items chat/completions/#/messages conversations/#/items messages/batches/#/results
 		containers/#/files vector_stores/#/files vector_stores/#/file_batches/# vector_stores/#/file_batches/#/files`},
+	{converses, "GET", `responses realtime realtime/translations ws/* ws/*/*`},
 	{searches, "POST", `vector_stores/#/search`},
 	{uploads, "POST PUT", `files`},
 	{downloads, "GET", `files/#/content files/#:download containers/#/files/#/content vector_stores/#/files/#/content
@@ -123,11 +130,14 @@ var inRequests = roles(map[role]string{
 	toolType: `$.tools.type`,
 })
 
-// namedByCaller holds values under names that the caller chooses, which must not pass for ownData.
+// namedByCaller holds values under names that the caller chooses, so those names mean nothing.
 const namedByCaller = "variables"
 
-// inQueries adds to inRequests.
+// inQueries adds to inRequests, where an answer may be sealed.
 var inQueries = roles(map[role]string{anID: `after before after_id before_id call_id ` + uploadParameter})
+
+// freeText are the fields of a form that a model reads, even if they look like JSON.
+var freeText = []string{"prompt", "text"}
 
 // inAnswers has whole paths. Each must hold an ID that the provider made, or one that inRequests has checked.
 var inAnswers = roles(map[role]string{

@@ -66,6 +66,9 @@ func (a *Account) Check(ctx context.Context, r *stint.Request, length int64) (c 
 		if c.Path, err = c.openPath(ctx, r.Method, r.Path); err != nil {
 			return nil, err
 		}
+		if c.OnlySocket() && len(r.Header("Upgrade")) == 0 {
+			return nil, errList
+		}
 		for _, id := range r.Header(profileHeader) {
 			if !listed(a.sharedIDs, id) {
 				return nil, notFound(id)
@@ -82,6 +85,9 @@ func (a *Account) Check(ctx context.Context, r *stint.Request, length int64) (c 
 	}
 	return c, err
 }
+
+// OnlySocket says that a successful answer must be withheld, unless it opens a WebSocket.
+func (c *Call) OnlySocket() bool { return c.use == converses }
 
 func (c *Call) checkBody(ctx context.Context, r *stint.Request, length int64) (err error) {
 	contentType, packed := strings.Join(r.Header("Content-Type"), ","), bodyfield.IsEncoded(r)
@@ -181,7 +187,7 @@ func (c *checker) roleAt(w *walker) role {
 	if r == noRole {
 		r = inRequests[string(path[last+1:])]
 	}
-	if r == ownData && (string(path[parent:last]) == namedByCaller) || r == anItem && c.ownItems || r == chosenID && c.use == calls {
+	if string(path[parent:last]) == namedByCaller || r == anItem && c.ownItems || r == chosenID && c.use <= chats {
 		return noRole
 	}
 	return r

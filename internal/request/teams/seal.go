@@ -21,7 +21,7 @@ import (
 // The key comes from the provider's secret, so nodes agree on it though the store is down or empty.
 // It is also stored, so that its seals still open after the secret has been changed:
 //
-//	seals1/keys   an upstream's name, "/" and a key's name   the key, in hex
+//	seals1/keys   the upstream's host, "/" and a key's name   the key, in hex
 type seal string
 
 const (
@@ -72,13 +72,13 @@ func (k *key) seal(team, id string, mark byte) seal {
 	return seal("s" + string(rune(mark)) + "1" + k.name + hex.EncodeToString(mac.Sum(nil)[:8]))
 }
 
-// A keyring has the keys of one upstream.
+// A keyring has the keys of one upstream's host. Another server's are not taken, as a team may be able to choose the IDs there.
 type keyring struct {
-	upstream string
-	ledger   ledger.Ledger
-	current  func() *key
-	storeAt  atomic.Int64 // in Unix nanoseconds
-	others   sync.Map     // those that have been read from the ledger, by name
+	host    string
+	ledger  ledger.Ledger
+	current func() *key
+	storeAt atomic.Int64 // in Unix nanoseconds
+	others  sync.Map     // those that have been read from the ledger, by name
 }
 
 // SetSecret gives the account the provider's secret, and the ledger in which keys outlast it.
@@ -97,7 +97,7 @@ func (k *keyring) sealing() *key {
 	if due := k.storeAt.Load(); now.UnixNano() >= due && k.storeAt.CompareAndSwap(due, now.Add(storeRetry).UnixNano()) {
 		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 		defer cancel()
-		put := ledger.Put(keysTable, k.upstream+"/"+current.name, hex.EncodeToString(current.bytes))
+		put := ledger.Put(keysTable, k.host+"/"+current.name, hex.EncodeToString(current.bytes))
 		if _, err := k.ledger.Apply(ctx, ledger.Batch{Ops: []ledger.Op{put}}); err == nil {
 			k.storeAt.Store(now.Add(storeEvery).UnixNano())
 		}
@@ -120,7 +120,7 @@ func (k *keyring) named(ctx context.Context, name string) (*key, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	values, err := k.ledger.Get(ctx, keysTable, k.upstream+"/"+name)
+	values, err := k.ledger.Get(ctx, keysTable, k.host+"/"+name)
 	if err != nil || values[0] == "" {
 		return nil, err
 	}

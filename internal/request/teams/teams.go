@@ -49,9 +49,9 @@ func CheckShared(entry string) error {
 	return nil
 }
 
-// NewAccount takes the upstream's name, and the IDs and paths that all teams may use.
-func NewAccount(upstream string, shared []string) *Account {
-	a := &Account{keyring: keyring{upstream: upstream}}
+// NewAccount takes the upstream's host, and the IDs and paths that all teams may use.
+func NewAccount(host string, shared []string) *Account {
+	a := &Account{keyring: keyring{host: host}}
 	for _, entry := range shared {
 		if strings.HasPrefix(entry, "/") {
 			a.sharedPaths = append(a.sharedPaths, entry)

@@ -91,7 +91,7 @@ func send(a *Account, id stint.Identity, line, body string, header ...string) pa
 
 // answer is what the team reads of the provider's answer, which arrives a byte at a time.
 func (p passage) answer(text string) string {
-	s := p.Sealer("application/json")
+	s := p.Sealer()
 	if s == nil {
 		return text
 	}
@@ -153,7 +153,7 @@ func TestWhatCannotBeKeptApartIsRefused(t *testing.T) {
 	const generate = "POST /v1beta/models/g:generateContent"
 	for want, calls := range map[int][][2]string{
 		http.StatusForbidden: {
-			{"GET /v1/files"}, {"HEAD /v1/messages/batches/"}, {"GET /v1beta/cachedContents"}, {"GET /v1/chat/completions"},
+			{"GET /v1/files"}, {"GET /v1/responses"}, {"HEAD /v1/messages/batches/"}, {"GET /v1beta/cachedContents"}, {"GET /v1/chat/completions"},
 			{"GET /v1/organization/usage/completions"}, {"GET /v1/organizations/api_keys"}, {"DELETE /v1/models/ft:a"}, {"POST /v1/vaults"},
 			{"POST /v1/threads/thread_b/messages"}, {"GET /v1/Files/file-b"}, {"GET /v1/files/file-a§/../file-b"}, {"GET /v1/models/..%2Ffiles"},
 			{"POST /v1/files?_method=GET"}, {"GET /v1/fine_tuning/../files"}, {"DELETE /v1/vector_stores/vs_handbook"},
@@ -161,7 +161,7 @@ func TestWhatCannotBeKeptApartIsRefused(t *testing.T) {
 			{"POST /v1/batches", `{"input_file_id":"file-a§"}`},
 		},
 		http.StatusNotFound: {
-			{"GET /v1/containers/cntr_b/files/cfile_a§"}, {"GET /v1/realtime?call_id=rtc_b"},
+			{"GET /v1/containers/cntr_b/files/cfile_a§"}, {"GET /v1/responses/resp_a§/input_items?after=msg_b"},
 			{generate, `{"cachedContent":"cachedContents/b?/abc§"}`}, {generate, `{"fileUri":"gs://bucket/b"}`}, {generate, `{"fileUri":"files/b"}`},
 			{generate, `{"fileUri":"\u0067s://bucket/` + strings.Repeat("b", 2*maxWord) + `"}`},
 			{"POST /v1/responses", `{"file_id":"` + strings.Repeat("b", 2*maxWord) + `"}`},
@@ -188,7 +188,8 @@ func TestACallThatNamesNothingStoredPassesUntouched(t *testing.T) {
 		{"POST /v1/projects/p/locations/l/publishers/google/models/g:streamGenerateContent?alt=sse", `{"fileUri":"https://example.com/files/a.pdf"}`},
 		{"POST /model/arn%3Aa%2Fb.v1:0/converse", `{"toolUse":{"input":{"uri":"s3://a"}}}`},
 		{"POST /v1/responses/input_tokens", `{"input":[{"id":"msg_1","role":"assistant","content":[]}]}`},
-		{"POST /api/chat", `{}`}, {"GET /v1/models/meta/llama"}, {"OPTIONS /v1/files"}, {"POST /v1/fine_tuning/jobs", `{"training_file":"file-b"}`},
+		{"POST /v1/rerank", `{"store":true,"prompt":{"variables":{"conversation":"hello"}}}`},
+		{"POST /api/chat", `{}`}, {"GET /v1/models/meta/llama?after_id=m"}, {"OPTIONS /v1/files"}, {"POST /v1/fine_tuning/jobs", `{"training_file":"file-b"}`},
 	} {
 		const answer = `{"id":"chatcmpl-1"}`
 		if got := send(account(), research, c[0], c[1]); got.status != http.StatusOK || got.Body != nil || got.answer(answer) != answer {
@@ -309,8 +310,8 @@ func TestAFileArrivesAsItWasSent(t *testing.T) {
 
 func TestTheFieldsOfAFormAreChecked(t *testing.T) {
 	for name, value := range map[string]string{"input_reference[file_id]": "file-a§", "video[id]": "video_a§", "input_reference": `{"file_id":"file-a§"}`} {
-		_, read := sendForm(t, research, "/v1/videos", "prompt", `{"a" {{ b`, name, sealed(value))
-		if strings.ReplaceAll(read[name], " ", "") != strings.ReplaceAll(value, "§", "") || read["prompt"] != `{"a" {{ b` {
+		_, read := sendForm(t, research, "/v1/videos", "prompt", `{"id":"scene"}`, name, sealed(value))
+		if strings.ReplaceAll(read[name], " ", "") != strings.ReplaceAll(value, "§", "") || read["prompt"] != `{"id":"scene"}` {
 			t.Errorf("%s: the provider reads %q", name, read)
 		}
 		if got, _ := sendForm(t, sales, "/v1/videos", name, sealed(value)); got.status != http.StatusNotFound {

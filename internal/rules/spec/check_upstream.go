@@ -104,8 +104,8 @@ func (c *checker) upstream(given *Upstream, at cursor, p *Checked) *upstream.Ups
 			c.fail(at.field("shared").item(i), "shared %.80q: %v", entry, err)
 		}
 	}
-	if p.Identity.ForModels && u.HasSecret() && !slices.Contains(given.Shared, teams.Everything) {
-		u.Teams = teams.NewAccount(u.Name, given.Shared)
+	if p.Identity.ForModels && u.HasSecret() && u.URL != nil && !slices.Contains(given.Shared, teams.Everything) {
+		u.Teams = teams.NewAccount(u.URL.Host, given.Shared)
 	}
 	return u
 }
