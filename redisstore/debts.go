@@ -12,7 +12,7 @@ import (
 
 const (
 	// maxDebts bounds the memory that debts take. A further one replaces the least important of
-	// debtSample others, unless it is less important still.
+	// at least debtSample others, unless it is less important still.
 	maxDebts   = 250_000
 	debtSample = 8
 )
@@ -88,8 +88,8 @@ func (f *fallback) dropDebtLocked(u usage) {
 }
 
 // makeRoomLocked reports whether a new debt can be kept. The first to go is one that no longer
-// counts, and then the smallest under the limit that has the most debts. So a flood of keys under
-// one rule costs another rule nothing.
+// counts, and then a small one under a limit that has an equal part of the table or more. So a
+// flood of keys under one rule cannot take another rule's part.
 func (f *fallback) makeRoomLocked(u usage, d debt) bool {
 	if len(f.debts) < f.maxDebts {
 		return true
@@ -111,7 +111,7 @@ func (f *fallback) makeRoomLocked(u usage, d debt) bool {
 			victim, least = other, rank
 		}
 		sampled++
-		if sampled == debtSample {
+		if lapsed := least[0] == math.MinInt64; lapsed || sampled >= debtSample && f.debtors[victim.id] >= len(f.debts)/len(f.debtors) {
 			break
 		}
 	}

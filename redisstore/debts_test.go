@@ -134,14 +134,14 @@ func TestAFloodOfKeysInAnOutageCostsAnotherLimitNoDebt(t *testing.T) {
 	restore := fill(server, n)
 	for i := range 4000 {
 		n.allow(flooded.For(strconv.Itoa(i)).Times(2))
-		if i%200 == 0 {
+		if i%10 == 0 {
 			n.allow(quota.For(strconv.Itoa(i)))
 		}
 	}
 	n.allow(flooded.For("heavy").Times(50))
 	equal(t, "debts", len(n.store.fallback.debtsToSave()), 1000)
 	restore()
-	for i := 0; i < 4000; i += 200 {
+	for i := 0; i < 4000; i += 10 {
 		equal(t, "left of a quota", n.left(quota.For(strconv.Itoa(i))), 99)
 	}
 	equal(t, "left to the flooded limit's heaviest key", n.left(flooded.For("heavy")), 50)

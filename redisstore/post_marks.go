@@ -63,7 +63,7 @@ func (p *post) Mark(ctx context.Context, address string, ticket int64, mark int)
 	return withTimeout(ctx, p.store.config.Timeout, func(ctx context.Context) (int, error) {
 		run := func(verb string, script any) *redis.IntCmd {
 			cmd := redis.NewIntCmd(ctx, verb, script, 1, page, ticket%marksPerPage, mark, lasts.Milliseconds())
-			_ = p.store.client.Process(ctx, markedOnce{cmd}) // the command keeps its error
+			_ = p.store.client.Process(ctx, sentOnce{cmd}) // a mark that was resent would find itself
 			return cmd
 		}
 		cmd := run("evalsha", markScript().hash)
@@ -73,8 +73,3 @@ func (p *post) Mark(ctx context.Context, address string, ticket int64, mark int)
 		return int(cmd.Val()), cmd.Err()
 	})
 }
-
-// markedOnce stops go-redis from resending a mark, which would then find itself.
-type markedOnce struct{ *redis.IntCmd }
-
-func (markedOnce) NoRetry() bool { return true }

@@ -138,6 +138,11 @@ type atMostOnce struct{ *redis.StringCmd }
 
 func (atMostOnce) NoRetry() bool { return true }
 
+// sentOnce is [atMostOnce] for any command. It costs an allocation, so decisions do not use it.
+type sentOnce struct{ redis.Cmder }
+
+func (sentOnce) NoRetry() bool { return true }
+
 // run sends calls of the decision script, in one pipeline if there are several,
 // and leaves each one's reply or error in it.
 func run(ctx context.Context, client redis.UniversalClient, calls []call) {

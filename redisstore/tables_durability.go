@@ -43,11 +43,6 @@ type durability struct {
 	warnedOfLoss, warnedOfInfo atomic.Bool
 }
 
-// sentOnce stops go-redis from resending a step whose reply was lost.
-type sentOnce struct{ *redis.StringSliceCmd }
-
-func (sentOnce) NoRetry() bool { return true }
-
 // write runs a step at most once. If Redis has replicas, it succeeds only when one of
 // them has the change, so that a failover does not undo what was acknowledged. Once
 // the last replica is cut off, only a vital change fails: the rest, such as usage, go on.
