@@ -4,18 +4,23 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stint/stint/internal/testing/testkit"
+	"github.com/stint/stint/internal/testing/wiretest"
 )
 
 // dialFrom connects from one of loopback's other addresses, and sends text.
@@ -97,6 +102,53 @@ func TestOnePeerCannotTakeEveryDescriptor(t *testing.T) {
 				t.Errorf("the log:\n%s", log)
 			}
 		})
+	}
+}
+
+// Each stream takes a connection to the upstream, though all of them come on one.
+func TestOnePeerCannotTakeEveryDescriptorWithHTTP2Streams(t *testing.T) {
+	g := newServedGateway(t)
+	var taken atomic.Int64 // streams that have reached the upstream, or been turned away
+	upstream := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/hold" {
+			taken.Add(1)
+			<-r.Context().Done()
+		}
+	}))
+	t.Cleanup(upstream.Close)
+	cmd := exec.Command("/bin/sh", "-c", `ulimit -n 200 && exec "$@"`, "sh", g.command().Path, "serve", "--listen", g.addr, "--upstream", upstream.URL,
+		"--admin", "off", "--state-dir", g.home, "--config", g.write("stint.yaml", "breaker: true\nrules: {name: r, by: ip, rate: 1000/day}"))
+	g.Process = testkit.Start(t, cmd, g.addr)
+
+	const streams = 240
+	var refused atomic.Int64
+	var flood sync.WaitGroup
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer flood.Wait()
+	defer hangUp()
+	client := wiretest.Codec{HTTP2: true}.Client(t)
+	get := func(path string) {
+		r, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+g.addr+path, nil)
+		if res, err := client.Do(r); err == nil {
+			res.Body.Close()
+			if res.StatusCode == http.StatusServiceUnavailable {
+				refused.Add(1)
+			}
+			taken.Add(1)
+		}
+	}
+	get("/") // so that the rest share its connection
+	for range streams {
+		flood.Go(func() { get("/hold") })
+	}
+	testkit.Eventually(t, "every stream", func() bool { return taken.Load() > streams })
+	for i := range 10 {
+		if got := answerOn(dialFrom(t, fmt.Sprint("127.0.1.", i+1), g.addr, getRoot)); got != "200 999" {
+			t.Fatalf("a new caller got %s\n%s", got, g.Output())
+		}
+	}
+	if log := g.Output(); refused.Load() == 0 || strings.Contains(log, "too many open files") || strings.Contains(log, "upstream failed") {
+		t.Errorf("%d streams were refused, and the log is:\n%s", refused.Load(), log)
 	}
 }
 

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"net/http"
 	"time"
 
@@ -19,12 +20,34 @@ func (x *exchange) serve() {
 	case err != nil:
 		fail := func(w http.ResponseWriter, r *http.Request) { g.reporter.Fail(g.config.Log, w, r, err) }
 		wire.Adapt(http.HandlerFunc(fail)).Serve(x.w, x.r)
-	case x.ticket.Allowed:
+	case !x.ticket.Allowed:
+		x.refuse()
+	case x.r.Conn.Reserve != nil && !x.upstream.speaksHTTP2.Load():
+		x.forwardStream()
+	default:
 		x.watcher = x.ticket.Watcher()
 		x.forward()
-	default:
-		x.refuse()
 	}
+}
+
+// forwardStream is for a request that shares its caller's connection, and takes a whole one to the
+// upstream. It counts as one more of that caller's connections, or else a few HTTP/2 connections
+// could use up every descriptor. If the listener cuts it, it ends as if its caller had hung up.
+func (x *exchange) forwardStream() {
+	r, callers := x.r, x.r.Context
+	ctx, cut := context.WithCancel(callers)
+	defer cut()
+	release, ok := r.Conn.Reserve(cut)
+	if !ok {
+		x.ticket.End(stint.Outcome{Withdrawn: true, Unreached: true})
+		x.ticket = stint.Ticket{Decision: stint.Decision{RetryAfter: time.Second}, Code: stint.CodeOverloaded}
+		x.refuse()
+		return
+	}
+	defer release()
+	r.Context, x.watcher = ctx, x.ticket.Watcher()
+	defer func() { r.Context = callers }()
+	x.forward()
 }
 
 // admit asks the gate. What it gave to a request that can no longer be served goes back.

@@ -8,14 +8,18 @@ import (
 	"syscall"
 )
 
-// A Marker hears what one connection is doing. A new connection is idle. Each
-// call costs about one atomic write.
+// A Marker hears what one connection is doing. A new connection is idle.
+// SetBusy and SetIdle each cost about one atomic write.
 type Marker interface {
 	// SetBusy is called once a request's whole head has been read. A connection
 	// that is upgraded, as to a WebSocket, stays busy.
 	SetBusy()
 	// SetIdle is called once the last response has been written.
 	SetIdle()
+	// Reserve counts one more busy connection against the same peer, until release is called. It is
+	// for an HTTP/2 stream that needs a descriptor of its own. If the listener later wants the room
+	// back, it calls cut.
+	Reserve(cut func()) (release func(), ok bool)
 }
 
 // A Conn is what the listeners of "stint serve" accept.
@@ -60,3 +64,5 @@ type unmarked struct{}
 
 func (unmarked) SetBusy() {}
 func (unmarked) SetIdle() {}
+
+func (unmarked) Reserve(func()) (func(), bool) { return func() {}, true }

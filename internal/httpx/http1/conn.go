@@ -158,7 +158,7 @@ func (c *Conn) failHandshake(err error) {
 }
 
 func (c *Conn) handOver(unread []byte) net.Conn {
-	c.socket.unread, c.socket.pauses = bytes.Clone(unread), new(wire.Conn)
+	c.socket.unread, c.socket.pauses = bytes.Clone(unread), &wire.Conn{Reserve: c.marker.Reserve}
 	c.socket.setTimeout(0)
 	c.socket.arm()
 	return c.stream

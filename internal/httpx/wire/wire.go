@@ -144,8 +144,10 @@ type ResponseBody interface {
 // A Conn is what the requests on one caller's connection share.
 type Conn struct {
 	// Kept is for the handler's own use.
-	Kept   atomic.Value
-	resume atomic.Pointer[time.Time]
+	Kept atomic.Value
+	// Reserve is set if the requests run side by side, as on HTTP/2. It is that of a connstate.Marker.
+	Reserve func(cut func()) (release func(), ok bool)
+	resume  atomic.Pointer[time.Time]
 }
 
 // Pause keeps the server from reading the connection for d. A later call replaces it.

@@ -14,9 +14,10 @@ var epoch = time.Now()
 // busy is a conn's idleSince while it has a request under way.
 const busy = -1
 
-// A conn is a socket that has a place in a pool.
+// A conn is a socket that has a place in a pool. One from Reserve has cut in place of a socket.
 type conn struct {
 	*net.TCPConn
+	cut       func()
 	listener  *Listener
 	remote    net.Addr
 	begun     atomic.Bool // its first bytes have been read
@@ -32,6 +33,15 @@ var _ connstate.Conn = (*conn)(nil)
 func (c *conn) SetBusy() { c.idleSince.Store(busy) }
 
 func (c *conn) SetIdle() { c.idleSince.Store(int64(time.Since(epoch))) }
+
+func (c *conn) Reserve(cut func()) (release func(), ok bool) {
+	l, addr := c.listener, addrOf(c.remote)
+	place := &conn{cut: cut}
+	if !l.makeRoom(place, addr, l.config.Trusted(addr)) {
+		return nil, false
+	}
+	return func() { l.pool.remove(place) }, true
+}
 
 func (c *conn) RemoteAddr() net.Addr { return c.remote }
 

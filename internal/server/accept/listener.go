@@ -108,19 +108,30 @@ func (l *Listener) admit(socket *net.TCPConn) {
 		return
 	}
 	trusted := l.config.Trusted(addr)
-	if loser := l.pool.add(c, addr, trusted); loser != nil {
-		l.warn(&l.full, "connections are near the descriptor limit, so those of the heaviest peer are being closed; if the load is real, raise the limit with ulimit -n or LimitNOFILE",
-			"connections", l.config.Capacity, "closed", loser.TCPConn.RemoteAddr().String())
-		_ = loser.Close()
-		if loser == c {
-			return
-		}
+	if !l.makeRoom(c, addr, trusted) {
+		return
 	}
 	if l.config.ProxyProtocol && trusted {
 		go l.admitProxied(c) // ends within headerTimeout
 		return
 	}
 	l.deliver(c)
+}
+
+// makeRoom puts c in the pool, and reports false if c itself had to be closed.
+func (l *Listener) makeRoom(c *conn, addr netip.Addr, trusted bool) bool {
+	loser, from := l.pool.add(c, addr, trusted)
+	if loser == nil {
+		return true
+	}
+	l.warn(&l.full, "connections are near the descriptor limit, so those of the heaviest peer are being closed; if the load is real, raise the limit with ulimit -n or LimitNOFILE",
+		"connections", l.config.Capacity, "closed", from.String())
+	if loser.cut != nil {
+		loser.cut()
+	} else {
+		_ = loser.Close()
+	}
+	return loser != c
 }
 
 func (l *Listener) deliver(c *conn) {

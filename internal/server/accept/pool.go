@@ -70,22 +70,25 @@ func (p *pool) size() int {
 }
 
 // add puts c in the pool. If that overfills it, add takes out a connection, which
-// may be c, and returns it to be closed.
-func (p *pool) add(c *conn, addr netip.Addr, trusted bool) (loser *conn) {
+// may be c, and returns it to be closed, with its peer's address.
+func (p *pool) add(c *conn, addr netip.Addr, trusted bool) (loser *conn, from netip.Prefix) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c.SetBusy() // so that the survey leaves it out
-	defer c.SetIdle()
+	if c.cut == nil {
+		defer c.SetIdle()
+	}
 	p.insertLocked(c, addr, trusted)
 	if p.count <= p.capacity {
-		return nil
+		return nil, from
 	}
 	loser = p.idlestLocked()
 	if loser == nil {
 		loser = p.busiestLocked(c)
 	}
+	from = loser.peer.key
 	p.removeLocked(loser)
-	return loser
+	return loser, from
 }
 
 // move counts c against another peer, unless it has left the pool.

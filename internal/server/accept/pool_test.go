@@ -40,7 +40,8 @@ func TestAFullPoolClosesTheRightConnection(t *testing.T) {
 		add := func(from string, i int) (added, loser *conn) {
 			added = new(conn)
 			crowdOf[added] = i
-			return added, p.add(added, netip.MustParseAddr(from), from == balancer)
+			loser, _ = p.add(added, netip.MustParseAddr(from), from == balancer)
+			return added, loser
 		}
 		for i, crowd := range c.open {
 			for range crowd.count {
