@@ -16,7 +16,7 @@ import (
 var (
 	rounds  = flag.Int("rounds", 3, "how many times to measure each")
 	seconds = flag.Int("seconds", 2, "the length of one measurement")
-	rows    = flag.String("rows", "proxied,tls,post,large,connections,jwt,refused,check,flood,flood-h2,flood-pipelined", "the rows to measure, with commas")
+	rows    = flag.String("rows", "proxied,tls,post,medium,large,connections,jwt,refused,check,flood,flood-h2,flood-pipelined", "the rows to measure, with commas")
 	rivals  = flag.String("rivals", "haproxy,traefik", "the proxies to measure beside Stint and nginx, with commas")
 	floodH2 = flag.String("flood-h2", "", "only flood this `address` over HTTP/2, for a minute")
 )
@@ -39,6 +39,7 @@ var allRows = []row{
 	{"post", "with a 4 KB POST", 0.8, func(r *rig, p *proxy) sample {
 		return r.admitted(p, "http", p.plain, "/", "-s", load.File(r.t, "post.lua", `wrk.method, wrk.body = "POST", string.rep("x", 4096)`))
 	}},
+	{"medium", "with a 30 KB response", 0.8, func(r *rig, p *proxy) sample { return r.admitted(p, "http", p.plain, "/medium") }},
 	{"large", "with a 1 MB response", 0.8, func(r *rig, p *proxy) sample { return r.admitted(p, "http", p.plain, "/large") }},
 	{"connections", "with 2,000 connections", 0.8, func(r *rig, p *proxy) sample {
 		if p.closed == "" { // Traefik, which keeps 200 idle upstream connections

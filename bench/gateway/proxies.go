@@ -53,8 +53,10 @@ type rig struct {
 func newRig(t *compare.T) *rig {
 	r := &rig{t: t, upstream: testkit.FreeAddr(t)}
 	large := load.File(t, "large", "%s", strings.Repeat("x", 1<<20))
-	load.Nginx(t, load.Helping, fmt.Sprintf(`server { listen %s backlog=4096; location / { return 200 "%s"; } location /large { sendfile on; alias %s; } }`,
-		r.upstream, strings.Repeat("x", 600), large), r.upstream)
+	medium := load.File(t, "medium", "%s", strings.Repeat("x", 30_000))
+	load.Nginx(t, load.Helping, fmt.Sprintf(`server { listen %s backlog=4096; location / { return 200 "%s"; }
+		location /medium { alias %s; } location /large { sendfile on; alias %s; } }`,
+		r.upstream, strings.Repeat("x", 600), medium, large), r.upstream)
 	r.pem = load.File(t, "tls.pem", "%s", selfSigned())
 
 	r.proxies = []*proxy{r.startStint(), r.startNginx()}

@@ -142,3 +142,26 @@ func TestAResponseOutlivesALineWithASpaceInItsName(t *testing.T) {
 		}
 	})
 }
+
+// The start of a body is not held back for the rest, though the client looks whether that has come.
+func TestABodyThatPausesIsReadAsItArrives(t *testing.T) {
+	for _, start := range []int{10, 3 * readBuffer} {
+		read := make(chan bool)
+		eachDriver(t, func(conn net.Conn, _, _ int) {
+			fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", start+4, strings.Repeat("x", start))
+			<-read
+			fmt.Fprint(conn, "rest")
+		}, func(t *testing.T, client *Client) {
+			res, err := client.Do(&wire.Request{Context: t.Context(), Method: http.MethodGet, Target: "/", Host: "a"}, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer res.Body.Close(false)
+			n, err := io.ReadAtLeast(res.Body, make([]byte, 2*start), start)
+			read <- true
+			if rest, restErr := io.ReadAll(res.Body); n != start || err != nil || string(rest) != "rest" || restErr != nil {
+				t.Errorf("read %d bytes (%v), and then %q (%v)", n, err, rest, restErr)
+			}
+		})
+	}
+}

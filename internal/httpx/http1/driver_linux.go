@@ -68,6 +68,8 @@ func (d *rawDriver) read(dst []byte) (int, error) {
 	switch {
 	case err != nil:
 		return 0, err
+	case d.readErr == syscall.EAGAIN:
+		return 0, errWouldBlock
 	case d.readErr != 0:
 		return 0, d.failure("read", d.readErr)
 	case d.got == 0 && len(dst) > 0:
@@ -78,7 +80,7 @@ func (d *rawDriver) read(dst []byte) (int, error) {
 
 func (d *rawDriver) tryRead(fd uintptr) bool {
 	d.got, d.readErr = transfer(unix.SYS_RECVFROM, fd, d.in, 0)
-	return d.readErr != syscall.EAGAIN
+	return d.readErr != syscall.EAGAIN || d.socket.impatient
 }
 
 func (d *rawDriver) write(data []byte, stall time.Duration) (int, error) {

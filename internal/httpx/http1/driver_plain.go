@@ -37,6 +37,9 @@ func (d *plainDriver) read(dst []byte) (int, error) {
 	if d.err != nil {
 		return 0, d.err
 	}
+	if d.socket.impatient { // a net.Conn cannot tell
+		return 0, errWouldBlock
+	}
 	return d.socket.Conn.Read(dst)
 }
 

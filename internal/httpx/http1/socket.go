@@ -63,6 +63,8 @@ type socket struct {
 
 	// buffersOnly makes Read fail at once, to find out what the layers above have buffered.
 	buffersOnly bool
+	// impatient makes Read fail in the same way, if nothing has arrived.
+	impatient bool
 	// unread is what Read returns first.
 	unread []byte
 	// pauses is set for HTTP/2, which reads the connection while its requests run.
@@ -127,7 +129,7 @@ func (s *socket) Read(dst []byte) (int, error) {
 	}
 	for s.armIfSooner(); !s.interrupted.Load(); s.arm() {
 		n, err := s.driver.read(dst)
-		if err == nil || s.armed == s.deadline || !errors.Is(err, os.ErrDeadlineExceeded) {
+		if err == nil || s.impatient || s.armed == s.deadline || !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}
 	}

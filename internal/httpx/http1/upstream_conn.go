@@ -153,6 +153,23 @@ func (u *upstreamConn) beginBody(method string) {
 	u.reset(u.in, framing)
 }
 
+// Read adds to what came with the head whatever more has arrived. A response that is a little over
+// the buffer's size then goes to its caller in one write. See the medium row of bench/gateway.
+func (u *upstreamConn) Read(dst []byte) (int, error) {
+	buffered := u.in.Buffered() > 0
+	n, err := u.body.Read(dst)
+	if err != nil || !buffered || u.left <= 0 || n == len(dst) {
+		return n, err
+	}
+	u.socket.impatient = true
+	more, err := u.body.Read(dst[n:])
+	u.socket.impatient = false
+	if errors.Is(err, errWouldBlock) {
+		u.err, err = nil, nil
+	}
+	return n + more, err
+}
+
 func (u *upstreamConn) Ready() bool { return u.err != nil || u.in.Buffered() > 0 }
 
 func (u *upstreamConn) Close(reuse bool) {
