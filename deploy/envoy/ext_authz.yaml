@@ -28,11 +28,21 @@ static_resources:
                       failure_mode_allow: true
                       # Authorization always goes. Add each other header that the policy reads.
                       allowed_headers:
-                        patterns: [{exact: x-forwarded-for}, {exact: x-api-key}, {exact: cookie}, {exact: origin}, {exact: access-control-request-method}]
+                        patterns:
+                          - {exact: x-forwarded-for}
+                          - {exact: x-api-key}
+                          - {exact: cookie}
+                          - {exact: origin}
+                          - {exact: access-control-request-method}
+                          # Without these, a client could get past a rule by naming its method in one.
+                          - {exact: x-http-method-override}
+                          - {exact: x-http-method}
+                          - {exact: x-method-override}
                       http_service:
                         # Half of the timeout bounds "over: wait".
                         server_uri: {uri: "http://stint", cluster: stint, timeout: 0.25s}
                         path_prefix: /check
+                        # authorization_request: {headers_to_add: [{key: stint-token, value: "the value of --decide-token"}]}
                         authorization_response:
                           allowed_upstream_headers:
                             patterns: [{exact: stint-degraded}]

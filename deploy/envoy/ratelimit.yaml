@@ -33,6 +33,10 @@ static_resources:
                                 # a client that leaves the header out is never asked about.
                                 - request_headers: {header_name: authorization, descriptor_key: "header:authorization", skip_if_absent: true}
                                 - request_headers: {header_name: x-api-key, descriptor_key: "header:x-api-key", skip_if_absent: true}
+                                # Without these, a client could get past a rule by naming its method in one.
+                                - request_headers: {header_name: x-http-method-override, descriptor_key: "header:x-http-method-override", skip_if_absent: true}
+                                - request_headers: {header_name: x-http-method, descriptor_key: "header:x-http-method", skip_if_absent: true}
+                                - request_headers: {header_name: x-method-override, descriptor_key: "header:x-method-override", skip_if_absent: true}
                 http_filters:
                   - name: envoy.filters.http.ratelimit
                     typed_config:
