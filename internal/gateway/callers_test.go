@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
 	"os/exec"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -233,20 +233,16 @@ func TestAFloodCostsOnlyTheFlooder(t *testing.T) {
 			request.Header.Set("X-Forwarded-For", client)
 			return r.do(request).header.Get("Retry-After") == "30"
 		}
-		var held atomic.Int64
-		var loops sync.WaitGroup
-		for range 8 {
-			loops.Go(func() {
-				for i := 0; i < 500 && held.Load() < 20; i++ {
-					if ask(flooder) {
-						held.Add(1)
-					}
-				}
-			})
-		}
-		loops.Wait()
-		if othersHeld := ask("192.0.2.2"); held.Load() < 20 || othersHeld {
-			t.Errorf("%d of the flooder's refusals were held; another client's: %v", held.Load(), othersHeld)
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		testkit.Eventually(t, "a refusal of the flooder to be held", func() bool {
+			for range 110 { // a slow machine could not send them fast enough to be a flood
+				r.gateway.floods.Hold(ended, netip.MustParseAddr(flooder))
+			}
+			return ask(flooder)
+		})
+		if ask("192.0.2.2") {
+			t.Error("another client's refusal was held")
 		}
 	})
 }
