@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"strings"
@@ -166,7 +167,7 @@ func TestAPersonWhoTypesASecretAsANameIsAskedFirst(t *testing.T) {
 	n.visit(1, bob, "/", "X-Session", session, "X-Auth", brief) // the second leaves no usage to find
 	n.visit(1, ann, "/", "X-Session", known)
 	typed := func(path, body, text string) string {
-		r, w := httptest.NewRequest("POST", "/api/"+path, strings.NewReader(strings.ReplaceAll(body, "§", text))), httptest.NewRecorder()
+		r, w := httptest.NewRequest(http.MethodPost, "/api/"+path, strings.NewReader(strings.ReplaceAll(body, "§", text))), httptest.NewRecorder()
 		r.Header = map[string][]string{"Authorization": {"Bearer " + token}, "Stint-Typed": {"true"}}
 		n.admin.ServeHTTP(w, r)
 		return fmt.Sprint(w.Code, w.Body)

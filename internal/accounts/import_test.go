@@ -35,6 +35,7 @@ func TestAnImportReadsFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestABadLineIsNamedAndNothingIsImported(t *testing.T) {
+	const notAnObject = `line 3: it is not one JSON object with a kind, such as {"kind":"org","name":"acme","plan":"pro"}; `
 	b := open(t, inMemory())
 	addKey(t, b, 1, Key{Name: "ci"})
 	before := exportOf(t, b)
@@ -45,9 +46,9 @@ func TestABadLineIsNamedAndNothingIsImported(t *testing.T) {
 		`{"kind":"org"}`:                                            "line 3: the account has no name",
 		`{"kind":"org","name":"b","plans":"x"}`:                     `line 3: unknown field "plans"`,
 		`{"kind":"org","name":"b","billing_day":"3"}`:               "line 3: billing_day cannot be a JSON string; write a whole number",
-		`[{"kind":"org","name":"b"}]`:                               "pipe the file through: jq",
-		`{"kind":"org","name":"b",}`:                                "at byte 26: invalid character '}'",
-		"{\"kind\":\"org\"}\r{}":                                    "save it with LF",
+		`[{"kind":"org","name":"b"}]`:                               notAnObject + "to put each object on a line",
+		`{"kind":"org","name":"b",}`:                                notAnObject + "at byte 26: invalid character '}'",
+		"{\"kind\":\"org\"}\r{}":                                    notAnObject + "its lines end in CR alone",
 		`{"kind":"org","name":"a"}`:                                 "line 3: this account is already on line 1",
 		"{\"kind\":\"org\",\"name\":\"caf\xe9\"}":                   "line 3: it is not UTF-8",
 		`{"kind":"key","hash":"stint_abc"}`:                         "line 3: hash: write sha256:",
