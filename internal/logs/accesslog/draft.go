@@ -3,8 +3,8 @@ package accesslog
 import (
 	"cmp"
 	"errors"
+	"math"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -215,7 +215,7 @@ func (d *draft) timing(e *Entry, times *timeParser) error {
 			e.Duration = time.Duration(end-at) * time.Microsecond
 		}
 	}
-	if elapsed != 0 && at%1e6 == 0 && !strings.Contains(stamp, ".") {
+	if elapsed != 0 && at%1e6 == 0 && !strings.ContainsAny(stamp[strings.IndexByte(stamp, ':')+1:], ".,") { // a date may have dots of its own
 		// The stamp lost its fraction. Taking a few milliseconds from it would
 		// move nearly every request into the second before its own.
 		elapsed = elapsed.Truncate(time.Second)
@@ -279,14 +279,24 @@ func natural(text string) int64 {
 	return int64(max(n, 0))
 }
 
-var wholeNumber = regexp.MustCompile(`^\s*(\d+|\d{1,3}(?:[,. '\x{a0}\x{202f}]\d{3})+)(?:[.,]00?)?\s*$`)
-
 // formattedNumber reads a whole number as spreadsheets and data frames write one, such as 404.0 or 12,500. It is 0 for other text.
-func formattedNumber(text string) int {
-	found := wholeNumber.FindStringSubmatch(text)
-	if found == nil {
+func formattedNumber(text string) (n int) {
+	if mark := strings.LastIndexAny(text, ".,"); mark >= 0 && (text[mark+1:] == "0" || text[mark+1:] == "00") {
+		text = text[:mark]
+	}
+	digits, grouped := 0, false // since the last separator, and whether there has been one
+	for _, c := range strings.TrimSpace(text) {
+		switch {
+		case '0' <= c && c <= '9' && n < math.MaxInt/10:
+			n, digits = 10*n+int(c-'0'), digits+1
+		case strings.ContainsRune(",. '\u00a0\u202f", c) && (digits == 3 || !grouped && 0 < digits && digits < 3):
+			digits, grouped = 0, true
+		default:
+			return 0
+		}
+	}
+	if grouped && digits != 3 {
 		return 0
 	}
-	n, _ := strconv.Atoi(strings.Join(strings.FieldsFunc(found[1], func(c rune) bool { return c < '0' || c > '9' }), ""))
 	return n
 }

@@ -185,6 +185,15 @@ func TestTimesAndNumbersAsSpreadsheetsWriteThem(t *testing.T) {
 			t.Errorf("%s: %+v, %v", row, e, err)
 		}
 	}
+	for text, want := range map[string]int64{"1,234,567": 1234567, "12,50": 0, "1234,567": 0, "1,23,456": 0, ",500": 0, "-4.0": 0, "5 kB": 0} {
+		if got := natural(text); got != want {
+			t.Errorf("%q is read as %d, want %d", text, got, want)
+		}
+	}
+	got, _, err := entries(t, Config{}, "time,ip,request,duration_s\n04.03.2025 12:00:00,192.0.2.1,GET /,0.25")
+	if err != nil || !strings.HasPrefix(got[0], "12:00:00 ") {
+		t.Errorf("a whole second after a date with dots: %v, %v", got, err)
+	}
 	for duration, unread := range map[string]int64{`"1,250"`: 1, "3 kg": 1, "0.000": 0, "-1": 0, "": 0} {
 		_, summary, err := entries(t, Config{}, "time,ip,request,duration_ms\n2025-03-04 12:00:00,192.0.2.1,GET /,"+duration)
 		if err != nil || summary.NoUnit != unread {
