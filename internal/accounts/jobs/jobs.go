@@ -25,7 +25,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/stint/stint"
 	"github.com/stint/stint/internal/core/ledger"
 	"github.com/stint/stint/internal/request/llmusage"
 	"github.com/stint/stint/internal/request/teams"
@@ -74,20 +73,6 @@ type Record struct {
 	// Origin is nil if the provider cannot be asked about the job. AskAt is when it next may be.
 	Origin *Origin   `json:"origin,omitempty"`
 	AskAt  time.Time `json:"ask_at,omitzero"`
-}
-
-// A Charge is what one key has paid under one rule.
-type Charge struct {
-	Rule  string `json:"rule"`
-	Key   []byte `json:"key"`
-	Money bool   `json:"money,omitempty"`
-	// Limit is the ID of the limit that took the reservation, and Verdict its answer.
-	Limit   string        `json:"limit"`
-	Verdict stint.Verdict `json:"verdict"`
-	// Cost is what the limit has been charged, and Billed what metered usage has.
-	Cost    int64 `json:"cost"`
-	Billed  int64 `json:"billed,omitempty"`
-	Metered bool  `json:"metered,omitempty"`
 }
 
 // Config sets up a [Book]. All its fields are needed.

@@ -63,7 +63,7 @@ func (n *node) settled(t *testing.T, charged, billed int64) {
 }
 
 func reserving100() *Record {
-	return &Record{Job: llmusage.Job{ID: "j"}, Caller: "ann", Started: time.Now(), Charges: []Charge{{Cost: 100, Metered: true}}}
+	return &Record{Job: llmusage.Job{ID: "j"}, Caller: "ann", Started: time.Now(), Charges: []Charge{{Held: Held{Cost: 100, Metered: true}}}}
 }
 
 var used1000 = llmusage.Sighting{ID: "j", Used: llmusage.Usage{Output: 1000}, Over: true, Exact: true}

@@ -158,7 +158,10 @@ func (w *walker) stringEnd(data []byte) (n int, closed bool) {
 		if n += quote; quote < 0 {
 			n = len(data)
 		}
-		backslashes := n - from - len(bytes.TrimRight(data[from:n], `\`))
+		backslashes := 0
+		for n-backslashes > from && data[n-backslashes-1] == '\\' {
+			backslashes++
+		}
 		if quote < 0 {
 			w.escaped = backslashes%2 == 1
 			return n, false

@@ -43,9 +43,7 @@ func (a *admission) startJob() {
 			continue
 		}
 		held = append(held, c)
-		record.Charges = append(record.Charges, jobs.Charge{
-			Rule: c.rule.Name, Key: []byte(op.Key), Money: c.rule.Money, Limit: op.Limit.ID(), Verdict: op.Verdict, Cost: op.Cost, Metered: c.metered,
-		})
+		record.Charges = append(record.Charges, jobs.Charge{Held: c.held(op), Limit: op.Limit.ID()})
 	}
 	if len(held) > 0 && a.engine.jobs.Start(record) {
 		a.call.job = job.ID
@@ -97,7 +95,8 @@ func (e *Engine) settleJob(before, after *jobs.Record) {
 			continue
 		}
 		given := e.AllowanceOf(ctx, r, key, after.Plan)
-		op := stint.Op{Claim: stint.Claim{Limit: given.Limit, Key: key}, Verdict: now.Verdict}
+		op := now.Op()
+		op.Limit, op.Cost = given.Limit, 0
 		c := claim{rule: r, over: r.Over, unlimited: given.Unlimited, billingDay: given.BillingDay, model: after.Model}
 		switch {
 		case !given.Unlimited:
@@ -111,7 +110,7 @@ func (e *Engine) settleJob(before, after *jobs.Record) {
 			a.record(&op, &c, now.Billed-was.Billed)
 		}
 		switch more := now.Cost - was.Cost; {
-		case more == 0 || !now.Verdict.Allowed:
+		case more == 0 || now.Over:
 			continue
 		case more > 0:
 			op = stint.Op{Claim: op.Limit.For(key).Times(more), Mode: stint.Force, TopUps: op.TopUps}

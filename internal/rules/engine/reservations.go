@@ -5,34 +5,31 @@ import (
 	"time"
 
 	"github.com/stint/stint"
+	"github.com/stint/stint/internal/accounts/jobs"
 	"github.com/stint/stint/internal/request/llmusage"
 	"github.com/stint/stint/internal/rules/rule"
 )
 
-// A Reservation is what another node needs in order to settle one cost of a ticket.
+// A Reservation is what another node needs in order to settle one cost of a ticket, under the limit that took it.
 // It travels in the ticket as JSON, so its names are short.
 type Reservation struct {
-	Rule string `json:"r"`
-	Key  []byte `json:"k"`
-	Cost int64  `json:"c"`
+	jobs.Held
 
 	Count      int64         `json:"n"`
 	Period     time.Duration `json:"p"`
 	Calendar   bool          `json:"cal,omitempty"`
-	Money      bool          `json:"$,omitempty"`
 	Burst      int64         `json:"b,omitempty"`
 	BillingDay uint8         `json:"day,omitempty"`
 	Unlimited  bool          `json:"all,omitempty"`
 
 	Short *rule.ShortPeriod `json:"short,omitempty"`
 
-	At         int64         `json:"at"`
-	ResetAfter time.Duration `json:"for"`
-	Drawn      int64         `json:"top,omitempty"`
-	Over       bool          `json:"over,omitempty"` // it had no room, under a rule that does not refuse
-	Metered    bool          `json:"m,omitempty"`
-	Estimated  bool          `json:"est,omitempty"` // from a request to a model
-	Model      string        `json:"model,omitempty"`
+	Estimated bool   `json:"est,omitempty"` // from a request to a model
+	Model     string `json:"model,omitempty"`
+}
+
+func (c *claim) held(op *stint.Op) jobs.Held {
+	return jobs.Hold(op, c.rule.Name, c.rule.Money, c.metered)
 }
 
 // Unsettled is the costs that an open ticket has yet to settle. It is valid until the ticket ends.
@@ -56,11 +53,10 @@ func (u Unsettled) Reservations() (list []Reservation) {
 		}
 		config := op.Limit.Config()
 		list = append(list, Reservation{
-			Rule: c.rule.Name, Key: []byte(op.Key), Cost: op.Cost,
-			Count: config.Rate.Count, Period: config.Rate.Period, Calendar: config.Rate.Calendar, Money: c.rule.Money,
+			Held:  c.held(op),
+			Count: config.Rate.Count, Period: config.Rate.Period, Calendar: config.Rate.Calendar,
 			Burst: config.Burst, BillingDay: c.billingDay, Short: c.short, Unlimited: c.unlimited,
-			At: op.Verdict.At, ResetAfter: op.Verdict.ResetAfter, Drawn: op.Verdict.Drawn, Over: !op.Verdict.Allowed,
-			Metered: c.metered, Estimated: u.a.meter != nil, Model: c.model,
+			Estimated: u.a.meter != nil, Model: c.model,
 		})
 	}
 	return list
@@ -94,10 +90,7 @@ func (e *Engine) Resume(ctx context.Context, list []Reservation) stint.Ticket {
 		if r == nil || !r.Settles() || r.Base.Unlimited || r.Money != held.Money || held.Unlimited && r.Meter == nil {
 			continue
 		}
-		op := stint.Op{
-			Claim:   stint.Claim{Key: key, Cost: held.Cost},
-			Verdict: stint.Verdict{Allowed: !held.Over, At: held.At, ResetAfter: held.ResetAfter, Drawn: held.Drawn},
-		}
+		op := held.Op()
 		if held.Unlimited {
 			op.Limit = r.Meter.Unlimited
 		} else {
