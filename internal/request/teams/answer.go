@@ -50,6 +50,11 @@ func (s *Sealer) text(_ *walker, r role, value string) (string, error) {
 	switch {
 	case r == resultsLink:
 		return s.call.resultsPath(value), nil
+	case r == echoed:
+		if sent, ok := s.call.tools.Load(value); ok {
+			return sent.(string), nil
+		}
+		return value, nil
 	case value == s.lastID:
 		return s.lastSealed, nil
 	case r == batchInput, s.call.holdsCalls.Load():

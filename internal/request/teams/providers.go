@@ -107,6 +107,8 @@ const (
 	// wakes says that the answer may have IDs. So does a toolType that the provider runs.
 	wakes
 	toolType
+	// echoed is sealed only if the request had it, since it may come from a shared prompt.
+	echoed
 	// resultsLink is an address at the provider that an SDK would call with the team's key.
 	resultsLink
 )
@@ -142,7 +144,6 @@ var freeText = []string{"prompt", "text"}
 // inAnswers has whole paths. Each must hold an ID that the provider made, or one that inRequests has checked.
 var inAnswers = roles(map[role]string{
 	anID: under(`$ $.response $.response.body`, `id previous_response_id conversation.id
-			tools.vector_store_ids tools.container tools.container.file_ids tools.environment.container_id
 			choices.message.audio.id choices.delta.audio.id`) +
 		under(`$ $.data $.item $.output $.response.output $.response.body.output`, `id file_id container_id approval_request_id vector_store_id
 			environment.container_id results.file_id output.file_id content.file_id`) +
@@ -154,6 +155,7 @@ var inAnswers = roles(map[role]string{
 		under(`$`, `delta.container.id delta.citation.file_id content_block.file_id content_block.content.content.file_id`) +
 		// Google's
 		under(`$ $.interaction`, `id interaction_id previous_interaction_id environment_id`) + `$.sessionResumptionUpdate.newHandle`,
+	echoed:      under(`$ $.response`, `tools.vector_store_ids tools.container tools.container.file_ids tools.environment.container_id`),
 	batchInput:  `$.input_file_id`,
 	batchOutput: `$.output_file_id $.error_file_id`,
 	resultsLink: `$.results_url`,

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/stint/stint"
@@ -20,6 +21,9 @@ import (
 
 // formAhead is how much of a form is checked before the provider is called. Of JSON, it is [bodyfield.MaxLimit].
 const formAhead = 1 << 20
+
+// maxEchoed bounds the memory for the IDs in a request's tools.
+const maxEchoed = 256
 
 // A Call is one request of a team, which [Account.Check] has passed so far.
 type Call struct {
@@ -43,6 +47,9 @@ type Call struct {
 
 	// The body sets these, perhaps while the answer is read.
 	woken, holdsCalls atomic.Bool
+	// tools has the IDs in its tools with their seals, by the IDs alone.
+	tools     sync.Map
+	toolCount atomic.Int32
 }
 
 // A Body is how a request's body changes on its way to the provider. It is sent unpacked.
@@ -235,7 +242,11 @@ func (c *checker) check(w *walker, r role, value string) (string, error) {
 	if err == nil && r == batchInput && mark != markInput && mark != markShared {
 		return "", forbidden("Stint has not checked the calls in this file. Upload it in one piece to /files, with the purpose batch, and use the ID from that answer.")
 	}
-	c.woken.Store(true)
+	if c.woken.Store(true); err == nil && bytes.HasPrefix(w.path, []byte("$.tools.")) {
+		if _, known := c.tools.Load(bare); !known && c.toolCount.Add(1) <= maxEchoed {
+			c.tools.Store(bare, value)
+		}
+	}
 	return bare, err
 }
 

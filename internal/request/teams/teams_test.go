@@ -206,11 +206,12 @@ func TestOnlyTheProvidersIDsAreSealed(t *testing.T) {
 		{"POST /v1/chat/completions", `{"store":true}`, `{"id":"chatcmpl-a§","choices":[{"message":{"tool_calls":[{"id":"call_1"}]}}]}`},
 		{"POST /v1/messages", `{"tools":[{"type":"code_execution_20250825"}]}`,
 			`{"container":{"id":"container_a§"},"content":[{"id":"toolu_1","input":{"file_id":"b"}},{"content":{"content":[{"file_id":"file_a§"}]}}]}`},
+		{"POST /v1/responses", `{"prompt":{"id":"pmpt_1"},"tools":[{"vector_store_ids":["vs_a§"]}]}`, `{"tools":[{"vector_store_ids":["vs_a§","vs_of_the_prompt"]}]}`},
 		{"POST /v1/vector_stores", `{}`, `{"id":"vs_a§","name":"files/b"}`},
 		{"POST /upload/v1beta/files", `{}`, `{"file":{"name":"files/abc§","displayName":"b","uri":"https://g.example/v1beta/files/abc§"}}`},
 		{"GET /v1/files/file-a§/content", ``, `{"id":"b"}`},
 	} {
-		if got := send(account(), research, sealed(c[0]), c[1]).answer(strings.ReplaceAll(c[2], "§", "")); got != sealed(c[2]) {
+		if got := send(account(), research, sealed(c[0]), sealed(c[1])).answer(strings.ReplaceAll(c[2], "§", "")); got != sealed(c[2]) {
 			t.Errorf("%s:\n got %s\nwant %s", c[0], got, sealed(c[2]))
 		}
 	}
