@@ -224,18 +224,6 @@ func TestAStreamsMeterIsSmall(t *testing.T) {
 	}
 }
 
-func BenchmarkRelay(b *testing.B) {
-	m := NewMeter(asked)
-	respond(m, 200, eventsType, "")
-	piece := []byte(sse(`{"id":"chatcmpl-123","object":"chat.completion.chunk","created":1767225600,"model":"gpt-4o-mini","system_fingerprint":"fp_1",` +
-		`"choices":[{"index":0,"delta":{"content":" hello"},"logprobs":null,"finish_reason":null}],"usage":null}`))
-	b.ReportAllocs()
-	for b.Loop() {
-		m.Relay(piece)
-		m.Started()
-	}
-}
-
 func FuzzEventStream(f *testing.F) {
 	f.Add([]byte(awsChunk(`{"usage":{"output_tokens":5}}`)+awsEvent(`{"delta":{"text":"hi"}}`)), uint8(3))
 	f.Fuzz(func(t *testing.T, body []byte, piece uint8) {

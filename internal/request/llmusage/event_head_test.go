@@ -29,6 +29,10 @@ func TestSkippingHeadsChangesNoUsage(t *testing.T) {
 		head + `"choices":[{"delta":{"content":"cut` + "\n\n",
 		`data: {"id":"a","model":"small","text":"other words"}` + "\n\n",
 		": ping\n\n",
+		head + `"choices":[{"index":0,"delta":{"content":" wörd"},"logprobs":null,"finish_reason":null}],"usage":null,"obfuscation":"a1"}` + "\n\n",
+		head + `"choices":[{"index":0,"delta":{"content":""},"finish_reason":null}]}` + "\n\n",
+		head + `"choices":[{"index":0,"delta":{"content":"a\"},\"finish_reason\":null}]}"},"finish_reason":null}]}` + "\n\n",
+		head + `"choices":[{"index":0,"delta":{"content":"a"},"finish_reason":null}],"usage":{"completion_tokens":4}}` + "\n\n",
 	}
 	random := rand.New(rand.NewPCG(3, 4))
 	for range 2000 {
@@ -41,7 +45,7 @@ func TestSkippingHeadsChangesNoUsage(t *testing.T) {
 		plain.feed(stream)
 		for rest := stream; len(rest) > 0; {
 			n := min(1+random.IntN(300), len(rest))
-			h.feed(&skipping, rest[:n])
+			h.feed(&skipping, &got, rest[:n])
 			rest = rest[n:]
 		}
 		if !reflect.DeepEqual(got, want) {

@@ -64,7 +64,7 @@ func (j Job) HasResults() bool { return isMessageBatch(j.Path) }
 // after each piece, so that the job is known before its caller can fetch it.
 func (m *Meter) Started() (Job, bool) {
 	r, e := &m.reply, &m.estimate
-	if r.events == 0 || len(r.id) == 0 || m.status >= 300 || e.target.task > draw {
+	if r.status.size == 0 || r.events == 0 || len(r.id) == 0 || m.status >= 300 || e.target.task > draw {
 		return Job{}, false
 	}
 	switch string(r.status.bytes()) {

@@ -12,21 +12,23 @@ import (
 // has the Respond and Relay methods of a [stint.Watcher], and is for one
 // goroutine at a time.
 type Meter struct {
-	estimate Estimate
-	status   int
-	format   format
-	reply    reply
-	scanner  scanner
-	head     eventHead
-	frames   *frames
-	inflater *inflater
+	// What each piece of a stream touches comes first and together, since with many streams it is not in the cache.
+	head                 eventHead
+	frames               *frames
+	inflater             *inflater
+	wireBytes, bodyBytes int64
+	status               int
+	format               format
 	// inHeader says that the usage came before the body, and so covers all of it.
 	inHeader bool
 	// unreadable says that some of the body could not be decoded.
 	unreadable bool
 	// truncated says that a JSON document, as opposed to an event stream, ended early.
-	truncated            bool
-	wireBytes, bodyBytes int64
+	truncated bool
+
+	scanner  scanner
+	reply    reply
+	estimate Estimate
 }
 
 // A format is what a response's Content-Type makes of its body.
@@ -171,7 +173,7 @@ func (m *Meter) scan(data []byte) {
 	case m.frames != nil:
 		m.frames.feed(data)
 	case m.scanner.events:
-		m.head.feed(&m.scanner, data)
+		m.head.feed(&m.scanner, &m.reply, data)
 	case m.format >= document:
 		m.scanner.feed(data)
 	}

@@ -65,39 +65,37 @@ var keptObjects = map[string]bool{"conversation": true, "thread": true, "thread.
 
 // reply listens to a response's body.
 type reply struct {
+	events int64
+	// The output since the last count of it. A piece of text is at least one token.
+	textBytes, textPieces, soundBytes int64
+	sawText, sawError, sawVector      bool
 	// lines says that each outermost object is the result of a call of its own.
 	lines bool
+	// provisional says that the last usage was that of a stream's first event,
+	// from before any work was done.
+	provisional bool
 
-	event       event
-	eventCounts counts
-	counts      counts
-	summed      Usage // of the lines
-	events      int64
-	iteration   iteration
-	shares      shares
+	status     shortText
+	model      shortText
+	mixed      bool // the lines name several models
+	id         []byte
+	background bool
+	kept       bool // it is one of keptObjects
+	seconds    int64
+	terms      terms
+	// mediaBytes is how much of the body is encoded media.
+	mediaBytes int64
+
+	event               event
+	eventCounts, counts counts
+	summed              Usage // of the lines
+	iteration           iteration
+	shares              shares
 
 	item                item
 	eventExtras, extras extras
 	// announced counts the tools that a stream said it was running, in case it is cut before it lists them.
 	announced Uses
-	terms     terms
-
-	model      shortText
-	mixed      bool // the lines name several models
-	status     shortText
-	id         []byte
-	background bool
-	kept       bool // it is one of keptObjects
-	seconds    int64
-
-	// The output since the last count of it. A piece of text is at least one token.
-	textBytes, textPieces, soundBytes int64
-	// mediaBytes is how much of the body is encoded media.
-	mediaBytes                   int64
-	sawText, sawError, sawVector bool
-	// provisional says that the last usage was that of a stream's first event,
-	// from before any work was done.
-	provisional bool
 }
 
 // An event is what is known of the outermost object that is being read. Its text
@@ -225,11 +223,14 @@ func (r *reply) endObject(depth int) {
 	if depth == r.item.depth && r.item.end(&r.eventExtras) {
 		r.event.hasExtras = true
 	}
-	if depth > 1 {
-		return
+	if depth == 1 {
+		r.endEvent(r.event)
+		r.event = event{}
 	}
-	e := r.event
-	r.event, r.events = event{}, r.events+1
+}
+
+func (r *reply) endEvent(e event) {
+	r.events++
 	switch {
 	case e.sound:
 		r.soundBytes, r.mediaBytes = r.soundBytes+e.textBytes, r.mediaBytes+e.textBytes

@@ -46,7 +46,6 @@ type scanner struct {
 	unwrap func([]byte)
 
 	depth      int
-	path       [maxDepth]string
 	state      scanState
 	word       stringValue
 	isID       bool // the word is one
@@ -56,6 +55,7 @@ type scanner struct {
 	code       rune // of a \u escape, so far
 	digits     int
 	scratch    [utf8.UTFMax]byte
+	path       [maxDepth]string
 }
 
 type scanState uint8
