@@ -12,6 +12,7 @@ import (
 	"io"
 	"mime"
 	"mime/multipart"
+	"net/http"
 	"net/url"
 	"strings"
 
@@ -45,6 +46,7 @@ type Estimate struct {
 	bounded     bool   // it sets a maximum for its output
 	partial     bool   // some of the body was not read
 	refused     bool   // by [Estimate.VetRest]
+	undecoded   bool
 	stored      bool
 	rest        *remainder
 	options
@@ -71,7 +73,7 @@ func EstimateOf(r *stint.Request) Estimate {
 			return
 		}
 		e = estimateSoFar(s, asked)
-		e.partial = true
+		e.partial, e.undecoded = true, problem.Status == http.StatusUnsupportedMediaType
 		e.extend(asked.size, parseCount([]byte(firstLine(r, "Content-Length"))))
 		if held := bodybuffer.Of(r); held != nil && isJSON && len(body) == bodyLimit {
 			e.rest = &remainder{scanner: s, asked: asked, skip: len(body), packed: bodyfield.IsEncoded(r)}
@@ -94,6 +96,9 @@ func (e Estimate) InBackground() bool { return e.target.task == generate && e.ba
 
 // Stored reports whether the answer comes all at once, and the provider keeps it where the caller can find it with no ID.
 func (e Estimate) Stored() bool { return e.stored }
+
+// Undecoded reports whether none of the body could be read, because of its Content-Encoding.
+func (e Estimate) Undecoded() bool { return e.undecoded }
 
 // Whole reports whether all of the request was read.
 func (e Estimate) Whole() bool { return !e.partial }

@@ -11,8 +11,8 @@ import (
 // text, whatever it looks like.
 
 const (
-	// imageTokens is the most that an image counts as. Models price one by its pixels.
-	imageTokens = 1600
+	// ImageTokens is the most that an image counts as. Models price one by its pixels.
+	ImageTokens = 1600
 	// fileBytesPerToken prices a document, a recording or a video by its base64.
 	fileBytesPerToken = 400
 	// soundBytesPerToken prices streamed speech: 20 tokens for a second of 24 kHz samples.
@@ -93,7 +93,7 @@ func isMediaType(mediaType string) bool {
 
 // tokensOf prices media by the size of its base64.
 func tokensOf(kind mediaKind, size int64) int64 {
-	tokens := min(divideUp(size, bytesPerToken), imageTokens)
+	tokens := min(divideUp(size, bytesPerToken), ImageTokens)
 	if kind == imageKind {
 		return tokens
 	}

@@ -115,7 +115,7 @@ func (m *Meter) Settle(status int) (used Usage, unseen bool) {
 	if used.Tokens() == 0 {
 		return used, unseen
 	}
-	return m.reply.completed(m.estimate.withMedia(used), m.estimate.terms, exact), unseen
+	return m.reply.completed(m.estimate.withImplied(used), m.estimate.terms, exact), unseen
 }
 
 func (m *Meter) used() (used Usage, exact, unseen bool) {

@@ -14,6 +14,8 @@ type options struct {
 	uses Uses
 	// hears says that the prompt has sound in it. The model answers in sound if it speaks, and in pictures if it draws.
 	hears, speaks, draws bool
+	// searches says that it is a chat which searches the web once, and does not report that.
+	searches bool
 }
 
 // calls are where a request has the members of a call: at its top, in Realtime's and Gemini's messages, and in Anthropic's batch.
@@ -22,11 +24,12 @@ const calls = ". response setup requests.params"
 var (
 	// toolsByName are the tools that are members of their own, as in "tools": [{"googleSearch": {}}].
 	toolsByName = placesOf(map[Use]string{
-		WebSearch: "web_search_options " + under(under(calls, "tools"), `googleSearch google_search googleSearchRetrieval google_search_retrieval
+		WebSearch: under(under(calls, "tools"), `googleSearch google_search googleSearchRetrieval google_search_retrieval
 			enterpriseWebSearch enterprise_web_search exaAiSearch exa_ai_search parallelAiSearch parallel_ai_search`),
 		FileSearch: under(under(calls, "tools"), "retrieval"),
 		Maps:       under(under(calls, "tools"), "googleMaps google_maps"),
 	})
+	searchOptions = parsePlace("web_search_options")
 	// toolsByType has the starts of the types of the others, which may end in a date.
 	toolsByType = map[string]Use{
 		"web_search": WebSearch, "x_search": WebSearch, "google_search": WebSearch, "file_search": FileSearch, "retrieval": FileSearch, "google_maps": Maps,
@@ -112,10 +115,13 @@ func (e Estimate) Usage() Usage {
 	return u.clamped()
 }
 
-// withMedia tells the kinds of a call that has just one kind of input or output, where its response does not.
-func (e *Estimate) withMedia(u Usage) Usage {
+// withImplied adds what the request settles, and a response need not say: a fee that is
+// certain, and the kind of the tokens in a call that has just one kind of input or output.
+func (e *Estimate) withImplied(u Usage) Usage {
 	switch {
-	case e.target.task == draw:
+	case e.searches:
+		u.Uses[WebSearch] = 1
+	case e.uses[Image] > 0:
 		if u.ImageOutput == 0 {
 			move(u.Output, &u.Output, &u.ImageOutput)
 		}

@@ -244,6 +244,7 @@ func (r *reply) endEvent(e event) {
 	if e.hasExtras {
 		if e.announces {
 			r.announced = r.announced.plus(r.eventExtras.uses())
+			r.announced[CodeInterpreter] = min(r.announced[CodeInterpreter], 1)
 		} else if !r.lines {
 			r.extras.raise(&r.eventExtras)
 		}
@@ -285,12 +286,11 @@ func (r *reply) completed(used Usage, asked terms, exact bool) Usage {
 		return r.shares.takeFrom(used.clamped())
 	}
 	r.terms.or(asked).applyTo(&used)
-	seen := r.extras
-	for use := 0; !exact && use < len(r.announced); use++ {
-		seen[Use(use).extra()] = max(seen[Use(use).extra()], r.announced[use])
+	if !exact {
+		used.Uses = used.Uses.atLeast(r.announced)
 	}
 	if used.Tokens() > 0 {
-		used.Uses = used.Uses.plus(seen.uses().OfOneCall())
+		used.Uses = used.Uses.atLeast(r.extras.uses()).OfOneCall()
 	}
 	return r.shares.takeFrom(used.clamped())
 }

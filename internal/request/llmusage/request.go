@@ -24,6 +24,7 @@ const (
 	toolType
 	modality
 	speechFormat
+	pictures
 )
 
 var settings = placesOf(map[setting]string{
@@ -46,6 +47,7 @@ var settings = placesOf(map[setting]string{
 	modality: under(calls, `modalities output_modalities response_modalities response_format.type
 		generationConfig.responseModalities generationConfig.response_modalities generation_config.response_modalities generation_config.responseModalities`),
 	speechFormat: "stream_format",
+	pictures:     "parameters.sampleCount imageGenerationConfig.numberOfImages", // Imagen's and Bedrock's
 })
 
 // request listens to a request's body. Of repeated settings it takes the highest.
@@ -55,7 +57,7 @@ type request struct {
 	file   string // "?" if it names several
 	// ambiguous says that it names several models. None is then believed.
 	ambiguous                    bool
-	output, choices              int64
+	output, choices, pictures    int64
 	calls, callsOutput           int64
 	reasons, background          bool
 	stored, streamed, unstreamed bool
@@ -81,7 +83,6 @@ func (r *request) estimate() Estimate {
 		reasons: r.reasons, background: r.background, calls: r.calls, inputFile: r.file,
 		bounded: r.output+r.callsOutput > 0, stored: r.stored && (!r.streamed || r.unstreamed), options: r.options,
 	}
-	e.uses = e.uses.OfOneCall()
 	switch t := r.target; {
 	case t.isLive():
 		e.hears, e.speaks = true, true
@@ -97,11 +98,18 @@ func (r *request) estimate() Estimate {
 	if e.model = r.target.model(r.model); r.ambiguous {
 		e.model = r.target.model("")
 	}
+	if e.searches = e.searches || strings.Contains(e.model, "-search-") && strings.HasSuffix(r.target.path, "/chat/completions"); e.searches {
+		e.uses[WebSearch]++
+	}
+	e.uses = e.uses.OfOneCall()
 	switch n := min(max(r.choices, 1), maxChoices); r.target.task {
 	case embed:
 	case draw:
-		e.output, e.draws, e.uses[Image] = imageTokens*n, true, n
+		e.output, e.draws, e.uses[Image] = ImageTokens*n, true, n
 	default:
+		if r.pictures > 0 {
+			e.draws, e.uses[Image] = true, min(r.pictures, maxChoices)
+		}
 		e.output = cmp.Or(max(r.output, r.callsOutput), defaultOutput) * n
 	}
 	return e
@@ -110,6 +118,8 @@ func (r *request) estimate() Estimate {
 func (r *request) literal(path []string, value []byte) {
 	if value[0] != '{' {
 		r.setting(path, value)
+	} else if placeOf(path) == searchOptions {
+		r.searches = true
 	} else if use, isTool := toolsByName[placeOf(path)]; isTool {
 		r.uses[use]++
 	}
@@ -167,6 +177,8 @@ func (r *request) setting(path []string, value []byte) {
 		r.offerTool(value)
 	case modality:
 		r.answerIn(value)
+	case pictures:
+		r.pictures = max(r.pictures, parseCount(value))
 	case speechFormat:
 		r.inEvents = string(value) == "sse"
 	case inputFile:

@@ -97,6 +97,13 @@ func (u Uses) OfOneCall() Uses {
 	return u
 }
 
+func (u Uses) atLeast(v Uses) Uses {
+	for i := range u {
+		u[i] = max(u[i], v[i])
+	}
+	return u
+}
+
 func (u Uses) plus(v Uses) Uses {
 	for i := range u {
 		u[i] = min(u[i]+v[i], maxTokens)

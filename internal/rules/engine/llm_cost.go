@@ -60,6 +60,10 @@ func (a *admission) estimateOf(r *stint.Request) *llmusage.Estimate {
 	return &a.estimate
 }
 
+var undecodedBody = stint.Ticket{Code: stint.CodeUnclearBody, Answer: &stint.Answer{
+	Status: http.StatusUnsupportedMediaType, Message: "This call cannot be priced, as its Content-Encoding is not supported. Send it plain or as gzip.",
+}}
+
 // refusesUnpriced refuses a call that asks for something which a rule in money would undercharge, and reports whether it did.
 func (a *admission) refusesUnpriced(c *Call, r *rule.Rule, key string) bool {
 	prices := a.policy.Prices
@@ -69,7 +73,10 @@ func (a *admission) refusesUnpriced(c *Call, r *rule.Rule, key string) bool {
 	var asked llmusage.Usage
 	if c.Usage != nil {
 		asked = usageOfModel(c.Usage)
-	} else if e := a.estimateOf(c.Request); !a.isFree(r) {
+	} else if e := a.estimateOf(c.Request); e.Undecoded() {
+		a.refuse(c, r.Name, key, undecodedBody, stint.Never)
+		return true
+	} else if !a.isFree(r) {
 		e.VetRest(func(whole llmusage.Usage) *bodybuffer.Failure {
 			if t, lacks := unpricedRefusal(prices, r, whole); lacks {
 				return bodybuffer.Refusal(t)

@@ -157,7 +157,11 @@ func TestWhatTiersMediaAndToolsCost(t *testing.T) {
 			`{"usage":{"cacheWriteInputTokens":2000,"cacheDetails":[{"ttl":"1h","inputTokens":1000},{"ttl":"5m","inputTokens":1000}]}}`)},
 		"an edited image": {path: "/v1/images/edits", request: `{"model":"media"}`, want: 0.0001 + 0.0045 + 0.04, reply: whole(
 			`{"usage":{` + thousandEach + `,"input_tokens_details":{"image_tokens":900,"text_tokens":100}}}`)},
-		"images by the piece": {path: "/v1/images/generations", request: `{"model":"painter","n":3}`, reply: whole(`{"data":[{"url":"u"}]}`), want: 0.12},
+		"images by the piece":        {path: "/v1/images/generations", request: `{"model":"painter","n":3}`, reply: whole(`{"data":[{"url":"u"}]}`), want: 0.12},
+		"images that report nothing": {path: "/v1/images/generations", request: `{"model":"media","n":2}`, reply: whole(`{"data":[{"b64_json":"` + strings.Repeat("A", 200) + `"}]}`), want: 0.128008},
+		"Imagen":                     {path: "/v1/models/painter:predict", request: `{"parameters":{"sampleCount":2}}`, reply: whole(`{"predictions":[]}`), want: 0.08},
+		"a chat that searches":       {request: `{"model":"m","web_search_options":{}}`, reply: whole(`{` + chatCounts + `}`), want: 0.013},
+		"a model that searches":      {path: "/v1/chat/completions", request: `{"model":"m-search-preview"}`, reply: whole(`{"model":"m",` + chatCounts + `}`), want: 0.013},
 		"speech by the character": {
 			path: "/v1/audio/speech", request: `{"model":"reader","speed":1.5,"input":"héllo 世界\u00e9!"}`, reply: modelReply{contentType: "audio/mpeg", body: "x"}, want: 0.00015,
 		},
@@ -266,6 +270,8 @@ rules: {name: tokens, by: user, rate: $100/month, cost: llm}`
 		contains(t, answer(path, `"n":1`), want)
 	}
 	contains(t, answer("/model/m1/invoke", `"n":1`, "X-Amzn-Bedrock-Service-Tier", "priority"), "priority")
+	status, _ := b.ask(annPosts("/v1/responses", "packed", "Content-Encoding", "zstd"), modelReply{})
+	equal(t, status, http.StatusUnsupportedMediaType)
 	equal(t, answer("/v1/messages/count_tokens", `"speed":"fast"`), "")
 
 	for _, rule := range []string{"rate: 100M/month", "rate: $100/month, over: shadow"} {

@@ -87,6 +87,9 @@ func (p *Price) addCost(sum *big.Int, used *llmusage.Usage) {
 			tokens.Add(&tokens, a.Mul(a.SetInt64(*count), b.SetInt64(rates.Tokens[kind])))
 		}
 	}
+	if _, byTheImage := p.Fees[llmusage.UseNames[llmusage.Image]]; !byTheImage && used.ImageOutput == 0 { // images that report no tokens are not free
+		tokens.Add(&tokens, a.Mul(a.SetInt64(used.Uses[llmusage.Image]*llmusage.ImageTokens), b.SetInt64(rates.Tokens[llmusage.ImageOutput])))
+	}
 	for _, factor := range factors {
 		tokens.Mul(&tokens, a.SetInt64(factor))
 	}
