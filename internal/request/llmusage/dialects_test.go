@@ -95,6 +95,8 @@ var dialectReplies = map[string]struct {
 		`{"type":"response.output_text.delta","delta":"hello!"}`, `{"type":"response.output_text.done","text":"hello!"}`)},
 	"streamed speech": {contentType: eventsType, want: Usage{Input: 100, Output: 1, AudioOutput: 20}, body: sse(
 		`{"type":"response.audio_transcript.delta","delta":"hi"}`, `{"delta":"`+strings.Repeat("A", 64_000)+`","type":"response.audio.delta"}`)},
+	"speech that is cut before its usage": {contentType: eventsType, want: Usage{Input: 100, Output: 1, AudioOutput: 20}, body: sse(
+		`{"type":"response.audio_transcript.delta","delta":"hi"}`, `{"type":"speech.audio.delta","audio":"`+strings.Repeat("A", 64_000)+`"}`)},
 	"output in base64": {contentType: eventsType, want: Usage{Input: 100, Output: 1000}, body: sse(`{"delta":"iVBORw0KGgo` + strings.Repeat("A", 2989) + `"}`)},
 }
 

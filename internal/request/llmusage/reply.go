@@ -163,7 +163,7 @@ func (r *reply) text(path []string, w *stringValue) {
 		r.event.textPieces++
 	case w.size > maxWord && (encodedNames[name] && w.foreign == 0 || kindOf(path, w) != textKind):
 		r.mediaBytes += w.raw
-		if len(path) > 1 && path[len(path)-2] == "audio" {
+		if name == "audio" || len(path) > 1 && path[len(path)-2] == "audio" {
 			r.soundBytes += w.size
 		}
 	case name != "" && path[0] != "":

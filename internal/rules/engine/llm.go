@@ -14,12 +14,14 @@ import (
 
 // A modelCall is what an admission knows of a request under a policy that has a rule with cost: llm.
 type modelCall struct {
+	// announced says that the response has announced a job. Each piece of a stream reads it, so it sits beside the meter.
+	announced bool
+
 	target       llmusage.Target
 	caller, plan string
 	status       int
-	// announced says that the response has announced a job, and job is its ID if that is being followed.
-	announced bool
-	job       string
+	// job is the ID of the job that the response has announced, if that is being followed.
+	job string
 	// origin is set if the gateway can ask about that job. If unknown is set, it is true until a job is announced.
 	origin  *jobs.Origin
 	unknown *atomic.Bool
