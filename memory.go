@@ -22,7 +22,7 @@ const sweepEvery = 10 * time.Second
 // MemoryConfig configures a [MemoryStore]. The zero value works.
 type MemoryConfig struct {
 	// MaxKeys bounds memory, at about 50 bytes a key; each entry of a sliding
-	// or concurrency limit counts as one more. Idle keys go first, which changes
+	// or concurrency limit counts as about one more. Idle keys go first, which changes
 	// no decision. After them go the least-used keys of the limit that is being
 	// flooded, so a flood frees neither an exhausted key nor another limit's.
 	// The default is 4,000,000.

@@ -89,7 +89,7 @@ func (d *Decision) refunds(ops []Op, past *refunded) []Op {
 		spent, until := d.receipt.spent(op.tag)
 		cost, before := min(op.Cost, spent), int64(0)
 		if def.Kind != algorithm.Concurrency { // a store knows how many slots a holder has left
-			cost, before = past.add(d.spendID(op.tag), cost, spent)
+			cost, before = past.add(d.spendID(op.tag), d.at, cost, spent)
 		}
 		if cost == 0 {
 			continue
@@ -108,7 +108,7 @@ func (d *Decision) refunds(ops []Op, past *refunded) []Op {
 func (d *Decision) forgetRefunds(refunds []Op, past *refunded) {
 	for i := range refunds {
 		if op := &refunds[i]; op.Limit.def.Kind != algorithm.Concurrency {
-			past.add(d.spendID(op.tag), op.Cost, algorithm.MaxUsed)
+			past.add(d.spendID(op.tag), d.at, op.Cost, algorithm.MaxUsed)
 		}
 	}
 }
@@ -124,17 +124,19 @@ func (d *Decision) spendID(tag uint32) uint64 {
 type refunded struct {
 	mu            sync.Mutex
 	recent, older map[uint64]int64
+	// The times of the latest spend in each. Most refunds are of later ones, and skip older.
+	recentUntil, olderUntil int64
 }
 
 // refundsKept is how many of the latest refunds are remembered, at least.
 const refundsKept = 1 << 15
 
-// add counts up to cost against a spend. It returns how much that is, and how much came before.
-func (r *refunded) add(id uint64, cost, spent int64) (added, before int64) {
+// add counts up to cost against a spend, made at a time. It returns how much that is, and how much came before.
+func (r *refunded) add(id uint64, at, cost, spent int64) (added, before int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before, isRecent := r.recent[id]
-	if !isRecent {
+	if !isRecent && at <= r.olderUntil {
 		before = r.older[id]
 	}
 	added = min(cost, spent-before)
@@ -143,12 +145,12 @@ func (r *refunded) add(id uint64, cost, spent int64) (added, before int64) {
 	}
 	if len(r.recent) == refundsKept {
 		clear(r.older)
-		r.recent, r.older = r.older, r.recent
+		r.recent, r.older, r.olderUntil = r.older, r.recent, r.recentUntil
 	}
 	if r.recent == nil {
 		r.recent = map[uint64]int64{}
 	}
-	r.recent[id] = max(before+added, 0)
+	r.recent[id], r.recentUntil = max(before+added, 0), max(r.recentUntil, at)
 	return added, before
 }
 

@@ -131,6 +131,25 @@ func TestDecisionsThatLookAlikeAreEachRefunded(t *testing.T) {
 	})
 }
 
+func TestARefundIsRememberedWhileManyOthersFollow(t *testing.T) {
+	inLobby(t, func(l *lobby) {
+		limit := stint.FixedWindow("l", stint.PerHour(100))
+		claim, other := limit.For("k").Times(10), limit.For("other")
+		mustAllow(l, l.lim, claim.Times(5))
+		mustRefund(l, l.lim, mustAllow(l, l.lim, other), other)
+		time.Sleep(time.Millisecond)
+		d := mustAllow(l, l.lim, claim)
+		mustRefund(l, l.lim, d, claim)
+		time.Sleep(time.Millisecond)
+		for range 32_768 {
+			later, _ := l.lim.Allow(l.Context(), other)
+			_ = l.lim.Refund(l.Context(), later, other)
+		}
+		mustRefund(l, l.lim, d, claim)
+		mustHave(l, l.lim, claim, 50)
+	})
+}
+
 func TestABusyBucketReturnsAllThatWasNotUsed(t *testing.T) {
 	for name, parts := range map[string][]int64{"at once": {9}, "in parts": {4, 5}} {
 		t.Run(name, func(t *testing.T) {

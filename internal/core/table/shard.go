@@ -152,8 +152,15 @@ func (s *shard) rebuildLocked(now int64) {
 func (s *shard) idle(slot *Slot, now int64) bool { return slot.expires()*1000+s.table.grace <= now }
 
 // sizeOf counts a slot and each entry. A list's header and first entry take as
-// much memory as the slot does.
-func sizeOf(entries []Entry) int { return 1 + len(entries) }
+// much memory as the slot does. A long list is rounded up to whole blocks, so that
+// most decisions on it leave the table's shared counters alone: see bench/memory.
+func sizeOf(entries []Entry) int {
+	const long, block = 128, 16
+	if len(entries) > long {
+		return 1 + (len(entries)+block-1)&^(block-1)
+	}
+	return 1 + len(entries)
+}
 
 // A small shard is kept sparse, so that most keys are in their home slot. From
 // sparseKeys on it is 62 to 80% full, which is 40 to 52 bytes a key.
