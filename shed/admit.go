@@ -81,7 +81,8 @@ func (g *Gate) enter(s *slot, r *stint.Request) (queued bool) {
 	p.sampler.untimedStarts = 0
 	s.regular = g.regulars.renew(s.caller, now)
 	s.class = classOf(r.Priority)
-	hoards := g.fixed && p.hoards(s, now)
+	hoards := g.fixed && p.hoards(s, now) ||
+		g.adaptive && p.pressure.shedding && r.Priority < stint.Critical && p.occupant.is(s.caller, now)
 	s.spared = p.reserve > 0 && !hoards && p.spares(s, now)
 	switch {
 	case g.tooManyOverdueLocked(s, now):

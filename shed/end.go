@@ -80,6 +80,7 @@ func (g *Gate) observeLocked(s *slot, now time.Duration, wasted bool) {
 	if wasted && !s.wasteIsEvidence(rise, now) {
 		return
 	}
+	p.occupant.note(s.caller, latency, now)
 	if p.outlier.excludes(s.caller, rise > logOddRise, wasted, latency, now) {
 		if p.pressed() { // its caller ranks by the time that it takes, and not only by its requests
 			p.callers.count(s.caller, min(1+int64(latency/max(p.pressure.latency, 1)), 64))

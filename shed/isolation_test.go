@@ -281,3 +281,21 @@ func TestCallersAtOneAddressAreToldApartByTheirAPIKeys(t *testing.T) {
 		}
 	})
 }
+
+func TestACallersSlowRequestsLeaveRoomInASharedBackend(t *testing.T) {
+	service, onset := loadsim.Uniform(50*ms), 5*time.Second
+	figures := loadsim.Story{
+		Site: loadsim.Site{Workers: []int{32}, Start: 7 * onset, End: 11 * onset, Flows: []loadsim.Flow{
+			{Rate: 200, Callers: 50, Service: service},
+			{Rate: 300, Callers: 1, Network: 1, From: onset, Service: loadsim.Uniform(time.Second)},
+			{Rate: 5, Callers: 1, Network: 1, Until: onset, Service: service}, // so it is a regular
+		}},
+		Targets: []loadsim.Target{
+			{Figure: func(r []loadsim.FlowResult) float64 { return r[0].Admitted }},
+			{Figure: func(r []loadsim.FlowResult) float64 { return (r[0].Throughput/20 + r[1].Throughput) / 32 }},
+		},
+	}.Figures(gateWith(shed.Adaptive), 0, 1, 2, 3, 4)
+	if figures[0] < 0.96 || figures[1] < 0.85 {
+		t.Errorf("%.3f of the others were served, and %.2f of the workers were busy", figures[0], figures[1])
+	}
+}

@@ -18,6 +18,7 @@ type pool struct {
 	pressure     pressure
 	sampler      sampler
 	outlier      outlier
+	occupant     occupant
 	lastServed   lastServed // kept only under a fixed limit
 	reserve      int        // likewise: see sizeReserveLocked
 	reserveSized time.Duration

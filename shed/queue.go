@@ -199,8 +199,10 @@ func (g *Gate) admitWaitingLocked(p *pool, now time.Duration, decided []*slot) [
 // refused while the estimator tries a lower one.
 func (g *Gate) limitForLocked(p *pool, r rank) int {
 	switch {
-	case r == hoarderRank:
+	case r == hoarderRank && g.fixed:
 		return p.reserveFrom()
+	case r == hoarderRank:
+		return p.limit - keptFromOccupant(p.limit)
 	case !r.critical():
 		return p.limit - p.reserve
 	case g.fixed:
