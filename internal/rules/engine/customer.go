@@ -102,10 +102,11 @@ func (e *Engine) adjust(c *customer, r *rule.Rule, given rule.Allowance) rule.Al
 	return e.billed(c, r, given)
 }
 
-// parsedLimits are an account's limits under one version of the policy.
+// parsedLimits are an account's limits under one version of the policy. They can outlast
+// it for as long as the account is idle, so they name its rules and do not point to them.
 type parsedLimits struct {
 	version uint64
-	rules   []*rule.Rule
+	rules   []string
 	own     []rule.Allowance // one for each of rules
 }
 
@@ -116,7 +117,7 @@ func (e *Engine) ownLimit(terms *accounts.Terms, r *rule.Rule) *rule.Allowance {
 	if parsed == nil || parsed.version != v.number {
 		parsed = e.parseLimits(v, terms)
 	}
-	if i := slices.Index(parsed.rules, r); i >= 0 {
+	if i := slices.Index(parsed.rules, r.Name); i >= 0 && v.Named[r.Name] == r {
 		return &parsed.own[i]
 	}
 	// A request that began before a reload meets the rules of the policy before.
@@ -132,9 +133,9 @@ func (e *Engine) ownLimit(terms *accounts.Terms, r *rule.Rule) *rule.Allowance {
 func (e *Engine) parseLimits(v *version, terms *accounts.Terms) *parsedLimits {
 	parsed := &parsedLimits{version: v.number}
 	for name, text := range terms.Limits {
-		r, own, err := v.parseLimit(name, text)
+		_, own, err := v.parseLimit(name, text)
 		if err == nil {
-			parsed.rules, parsed.own = append(parsed.rules, r), append(parsed.own, own)
+			parsed.rules, parsed.own = append(parsed.rules, name), append(parsed.own, own)
 		} else if _, told := v.unfitLimits.LoadOrStore(name, true); !told {
 			e.Log().Warn("an account's limit does not fit the policy, so its plan applies", "rule", name, "limit", text, "error", err)
 		}
