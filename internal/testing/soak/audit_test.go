@@ -22,6 +22,7 @@ func (s span) meets(other span) bool { return s.from <= other.to && other.from <
 type visit struct {
 	transit span // from the caller's sending to the upstream's receiving
 	stay    span // from then until the upstream answered
+	node    string
 }
 
 // A bound is the most that a limit may admit in a span. These are written from
@@ -100,7 +101,7 @@ func outside(visits []visit, outages []span) []visit {
 func TestTheAuditFindsOneRequestTooMany(t *testing.T) {
 	at := func(millis ...int64) (visits []visit) {
 		for _, ms := range millis {
-			visits = append(visits, visit{span{ms * 1000, ms * 1000}, span{ms * 1000, ms*1000 + 500_000}})
+			visits = append(visits, visit{transit: span{ms * 1000, ms * 1000}, stay: span{ms * 1000, ms*1000 + 500_000}})
 		}
 		return visits
 	}

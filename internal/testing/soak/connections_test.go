@@ -15,11 +15,11 @@ import (
 )
 
 // startGateway serves a policy in front of an upstream that reads each body whole.
-func startGateway(t *testing.T, policy string) *node {
+func startGateway(t *testing.T, policy string, args ...string) *node {
 	t.Helper()
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
 	t.Cleanup(server.Close)
-	return startNode(t, policy, "--listen", "--upstream", server.URL)
+	return startNode(t, policy, "--listen", append(args, "--upstream", server.URL)...)
 }
 
 // dial opens a connection to the node, and sends text.
@@ -48,11 +48,13 @@ func answerOn(t *testing.T, conn net.Conn) (status int, body string) {
 func TestTenThousandIdleAndSlowConnections(t *testing.T) {
 	skipUnlessSoaking(t)
 	const get = "GET / HTTP/1.1\r\nHost: a\r\n\r\n"
-	n := startGateway(t, "rules: [{name: all, by: ip, rate: 1M/s}]")
+	// A gateway counts two files for each caller. So that a limit of 20,000 has room for all, some use the other listener.
+	api := &node{t: t, addr: testkit.FreeAddr(t)}
+	n := startGateway(t, "rules: [{name: all, by: ip, rate: 1M/s}]", "--decide", api.addr, "--decide-api-only")
 	before := n.footprint()
-	open := func(count int, text string) (conns []net.Conn) {
+	open := func(to *node, count int, text string) (conns []net.Conn) {
 		for range count {
-			conn := n.dial(text)
+			conn := to.dial(text)
 			conns = append(conns, conn)
 			if text == get {
 				answerOn(t, conn)
@@ -70,22 +72,23 @@ func TestTenThousandIdleAndSlowConnections(t *testing.T) {
 			took = append(took, time.Since(start))
 		}
 		slices.Sort(took)
-		t.Logf("%s, 500 requests on new connections: median %v, slowest %v", when, took[250], took[499])
+		figure(t, "%s, 500 requests on new connections: median %v, slowest %v", when, took[250], took[499])
 		if took[499] > 2*time.Second {
 			t.Errorf("%s, an ordinary request had to wait", when)
 		}
 	}
 
 	ordinary("alone")
-	idle := open(5000, get)
-	stalled := open(2000, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1000\r\n\r\nx")
+	idle := open(n, 2000, get)
+	idleAtAPI := open(api, 3000, get)
+	stalled := open(n, 2000, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1000\r\n\r\nx")
 	stalledAt := time.Now()
-	silent := open(1500, "")
-	dripping := open(1500, "GET / HTTP/1.1\r\nHost: a\r\nSlow: ")
+	silent := open(n, 1500, "")
+	dripping := open(n, 1500, "GET / HTTP/1.1\r\nHost: a\r\nSlow: ")
 	openedAt := time.Now()
 	ordinary("among them")
 	held := n.footprint()
-	t.Logf("%.0f open files, %.0f goroutines, peak resident memory %.0f MB", held.files, held.goroutines, n.peakMemory()/megabyte)
+	figure(t, "%.0f open files, %.0f goroutines, peak resident memory %.0f MB", held.files, held.goroutines, n.peakMemory()/megabyte)
 	if held.files < 10_000 || n.peakMemory() > 512*megabyte {
 		t.Error("want all the connections open at once, in 512 MB")
 	}
@@ -108,13 +111,15 @@ func TestTenThousandIdleAndSlowConnections(t *testing.T) {
 			t.Fatalf("a body that stopped got %d %s", status, body)
 		}
 	}
-	for _, conn := range idle {
-		_, err := io.WriteString(conn, get)
-		must(t, err)
-		if status, body := answerOn(t, conn); status != 200 {
-			t.Fatalf("an idle connection got %d %s", status, body)
+	for want, conns := range map[int][]net.Conn{http.StatusOK: idle, http.StatusNotFound: idleAtAPI} {
+		for _, conn := range conns {
+			_, err := io.WriteString(conn, get)
+			must(t, err)
+			if status, body := answerOn(t, conn); status != want {
+				t.Fatalf("an idle connection got %d %s", status, body)
+			}
+			must(t, conn.Close())
 		}
-		must(t, conn.Close())
 	}
 	testkit.Eventually(t, "the goroutines and files to be given back", func() bool {
 		after := n.footprint()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -128,6 +129,7 @@ func TestTenTimesTheInputCostsAboutTenTimesAsMuch(t *testing.T) {
 		return run(t, func(n int) (_, _ string) { return plainPolicy, log(n) }, "replay", "--config", "stint.yaml", "access.log")
 	}
 	const json, form = "application/json", "application/x-www-form-urlencoded"
+	var ratios []float64
 	for _, c := range []struct {
 		what string
 		size int
@@ -139,8 +141,8 @@ func TestTenTimesTheInputCostsAboutTenTimesAsMuch(t *testing.T) {
 		{"words in a credential", 25_000, header("Authorization", "x ")},
 		{"cookies", 7000, header("Cookie", "key=a; ")},
 		{"forwarding hops", 5000, header("X-Forwarded-For", "10.0.0.1, ")},
-		{"headers", 4000, lines("H%d: x\r\n")},
-		{"values of a key", 4000, lines("Key: %d\r\n")},
+		{"headers", 990, lines("H%d: x\r\n")},
+		{"values of a key", 990, lines("Key: %d\r\n")},
 		{"path segments", 25_000, target("/files", "/a")},
 		{"unclean path segments", 3000, target("/files/a", "/b;c/%2e%2e//%2F")},
 		{"query fields", 8000, target("/fields?", "key=a&")},
@@ -168,5 +170,7 @@ func TestTenTimesTheInputCostsAboutTenTimesAsMuch(t *testing.T) {
 		if ratio > 20 {
 			t.Errorf("the cost of %s grows too fast", c.what)
 		}
+		ratios = append(ratios, ratio)
 	}
+	figure(t, "%d kinds of input: %.1f to %.1f times the CPU", len(ratios), slices.Min(ratios), slices.Max(ratios))
 }

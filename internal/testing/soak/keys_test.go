@@ -43,7 +43,7 @@ func TestTenMillionKeysFitIn512MB(t *testing.T) {
 				}
 				time.Sleep(5 * time.Second) // for a save of the full table
 				m, peak := n.metrics(), n.peakMemory()
-				t.Logf("%s: %.0f keys held, %.0f evicted, peak resident memory %.0f MB", when, m.get("stint_keys"), m.get("stint_keys_evicted_total"), peak/megabyte)
+				figure(t, "%s: %.0f keys held, %.0f evicted, peak resident memory %.0f MB", when, m.get("stint_keys"), m.get("stint_keys_evicted_total"), peak/megabyte)
 				if peak > limit || m.get("stint_keys") < 0.99*m.get("stint_max_keys") {
 					t.Errorf("%s, want a full table in %.0f MB", when, limit/megabyte)
 				}

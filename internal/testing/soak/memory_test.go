@@ -34,7 +34,7 @@ func TestKeysConnectionsAndBodiesTogetherFitIn512MB(t *testing.T) {
 	n := startNode(t, everythingPolicy, "--listen", "--upstream", upstream.URL, "--decide", api.addr, "--decide-api-only")
 	note := func(when string) {
 		m := n.metrics()
-		t.Logf("%s: %.0f keys, %.0f open files, %.0f MB of heap and %.0f of stacks, a peak of %.0f MB resident", when, m.get("stint_keys"),
+		figure(t, "%s: %.0f keys, %.0f open files, %.0f MB of heap and %.0f of stacks, a peak of %.0f MB resident", when, m.get("stint_keys"),
 			m.get("process_open_fds"), m.get("go_memstats_heap_alloc_bytes")/megabyte, m.get("go_memstats_stack_inuse_bytes")/megabyte, n.peakMemory()/megabyte)
 	}
 
@@ -96,7 +96,7 @@ func TestKeysConnectionsAndBodiesTogetherFitIn512MB(t *testing.T) {
 	}
 	<-uploaded
 	note(fmt.Sprintf("and %d unfinished bodies", uploaders*uploadsEach))
-	t.Logf("%d requests of other callers were served meanwhile, the slowest in %v", served, slowest)
+	figure(t, "%d requests of other callers were served meanwhile, the slowest in %v", served, slowest)
 	m := n.metrics()
 	if m.get("stint_keys") < 0.99*m.get("stint_max_keys") || m.get("process_open_fds") < 12_000 || n.peakMemory() > 512*megabyte {
 		t.Error("want a full table and all the connections at once, in 512 MB")

@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -28,6 +29,22 @@ func skipUnlessSoaking(t *testing.T) {
 	}
 }
 
+// figures are the results for docs/performance.md, which are printed together at the end.
+var figures []string
+
+func figure(t *testing.T, format string, args ...any) {
+	t.Helper()
+	t.Logf(format, args...)
+	figures = append(figures, t.Name()+": "+fmt.Sprintf(format, args...))
+}
+
+func TestMain(m *testing.M) {
+	m.Run()
+	if len(figures) > 0 {
+		fmt.Printf("\nUnder abuse:\n%s\n\n", strings.Join(figures, "\n"))
+	}
+}
+
 // A node is one "stint serve", which keeps its addresses and folder over restarts.
 type node struct {
 	*testkit.Process
@@ -48,11 +65,13 @@ func startNode(t *testing.T, policy, listenFlag string, args ...string) *node {
 	return n
 }
 
+// start returns once the new process serves. It takes over from one that is running.
 func (n *node) start() {
 	n.t.Helper()
 	cmd := exec.Command(testkit.Binary(n.t), n.args...)
 	cmd.Dir = n.dir
 	n.Process = testkit.Start(n.t, cmd, n.addr, n.admin)
+	testkit.Eventually(n.t, "the new process to serve", func() bool { return strings.Contains(n.Output(), "listener=admin") })
 }
 
 func (n *node) restart() {
@@ -73,20 +92,20 @@ func (n *node) setPolicy(policy string) {
 // scraper leaves no connection behind to be counted.
 var scraper = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Minute}
 
-// figures are the numbers in a text that has a name and a number on each line.
-type figures struct {
+// readings are the numbers in a text that has a name and a number on each line.
+type readings struct {
 	t    *testing.T
 	text string
 }
 
-func (n *node) metrics() figures {
+func (n *node) metrics() readings {
 	n.t.Helper()
 	response, err := scraper.Get("http://" + n.admin + "/metrics")
 	must(n.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	must(n.t, err)
-	return figures{n.t, string(text)}
+	return readings{n.t, string(text)}
 }
 
 // peakMemory is the most that the process has had resident, in bytes.
@@ -94,10 +113,10 @@ func (n *node) peakMemory() float64 {
 	n.t.Helper()
 	status, err := os.ReadFile("/proc/" + strconv.Itoa(n.Cmd.Process.Pid) + "/status")
 	must(n.t, err)
-	return 1024 * figures{n.t, string(status)}.get("VmHWM:")
+	return 1024 * readings{n.t, string(status)}.get("VmHWM:")
 }
 
-func (f figures) get(name string) float64 {
+func (f readings) get(name string) float64 {
 	f.t.Helper()
 	for line := range strings.Lines(f.text) {
 		if words := strings.Fields(line); len(words) > 1 && words[0] == name {

@@ -1,113 +1,122 @@
 package soak
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
-	"io"
+	"hash/crc32"
 	"net/http"
-	"strconv"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/stint/stint/internal/request/identity"
 )
 
-// A flow is one kind of caller, at the path /NAME.
+// A flow is one kind of caller.
 type flow struct {
 	name      string
+	path      string // /NAME if it is empty
 	perSecond int
+	loops     int           // in place of a rate, how many connections ask again as soon as they are answered
 	callers   int           // how many callers take turns; 0 for a new one each time
 	body      string        // what is posted, with the caller's name for %s
 	status    int           // what the upstream answers, if not 200
 	work      time.Duration // how long the upstream takes
 	patience  time.Duration // how long the caller waits before it hangs up; 0 for no limit
+	forges    bool          // it makes up a key each time
+	rule      string        // the rule that meters its callers, if they are customers
+	cost      int64         // what that rule charges for a request
+	may       []string      // the outcomes that are right for it, the first of which it must get
 }
 
-// upstream is the protected service. It keeps its own record of who reached it.
-type upstream struct {
-	flows  map[string]flow
-	mu     sync.Mutex
-	visits map[string]map[string][]visit // by flow and caller
-}
-
-func newUpstream(flows []flow) *upstream {
-	u := &upstream{flows: map[string]flow{}, visits: map[string]map[string][]visit{}}
-	for _, f := range flows {
-		u.flows[f.name], u.visits[f.name] = f, map[string][]visit{}
+func flowNamed(name string) flow {
+	if i := slices.IndexFunc(flows, func(f flow) bool { return f.name == name }); i >= 0 {
+		return flows[i]
 	}
-	return u
+	return flow{}
 }
 
-func (u *upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	arrived, f := now(), u.flows[r.URL.Path[1:]]
-	sent, _ := strconv.ParseInt(r.Header.Get("Sent"), 10, 64)
-	_, _ = io.Copy(io.Discard, r.Body)
-	time.Sleep(f.work)
-	u.mu.Lock()
-	caller := r.Header.Get("Caller")
-	u.visits[f.name][caller] = append(u.visits[f.name][caller], visit{span{sent, arrived}, span{arrived, now()}})
-	u.mu.Unlock()
-	w.Header().Set("Cost", "2")
-	w.WriteHeader(max(f.status, http.StatusOK))
-}
+func (f flow) caller(i int) string { return fmt.Sprint(f.name, "-", i) }
+
+// Any other outcome is a status with its code, or the text of an error.
+const (
+	served      = "served"
+	refused     = "refused"
+	hungUp      = "hung up"
+	killed      = "lost to kill -9"
+	unknownKey  = "401 UNAUTHENTICATED"
+	breakerOpen = "503 BREAKER_OPEN"
+)
 
 // A balancer spreads the flows over the nodes that are in service, and counts
 // what the callers get.
 type balancer struct {
-	client  *http.Client
-	targets []*target
-	turn    atomic.Uint64
+	client      *http.Client
+	targets     []*target
+	keys        map[string]string // by customer; fixed before the traffic starts
+	turn        atomic.Uint64
+	slowCallers atomic.Int64
 
 	mu       sync.Mutex
 	outcomes map[string]map[string]int // by flow and outcome
 }
 
 type target struct {
-	addr  string
-	out   atomic.Bool
-	kills atomic.Int64 // odd from a kill -9 until the node is back
+	addr, admin string
+	out         atomic.Bool
+	kills       atomic.Int64 // odd from a kill -9 until the node is back
 }
 
-// The expected outcomes. Any other outcome is the text of an error.
-const (
-	served  = "served"
-	refused = "refused"
-	hungUp  = "hung up"
-	killed  = "lost to kill -9"
-)
-
 func newBalancer(nodes []*node) *balancer {
-	b := &balancer{
-		client:   &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}, Timeout: 30 * time.Second},
-		outcomes: map[string]map[string]int{},
-	}
+	// A process that has handed over closes the connections that stay idle for 5 seconds, so the balancer drops them sooner.
+	transport := &http.Transport{MaxIdleConnsPerHost: 256, IdleConnTimeout: 2 * time.Second}
+	b := &balancer{client: &http.Client{Transport: transport, Timeout: 30 * time.Second}, keys: map[string]string{}, outcomes: map[string]map[string]int{}}
 	for _, n := range nodes {
-		b.targets = append(b.targets, &target{addr: n.addr})
+		b.targets = append(b.targets, &target{addr: n.addr, admin: n.admin})
 	}
 	return b
 }
 
-// play sends each flow at its own rate, whatever the answers, until stop is called.
-func (b *balancer) play(ctx context.Context, flows []flow) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	for _, f := range flows {
-		running.Go(func() {
-			tick := time.NewTicker(time.Second / time.Duration(f.perSecond))
-			defer tick.Stop()
-			for i := 0; ctx.Err() == nil; i++ {
-				caller := (<-tick.C).UnixNano()
-				if f.callers > 0 {
-					caller = int64(i % f.callers)
-				}
-				running.Go(func() { b.count(f.name, b.send(f, fmt.Sprint("c", caller))) })
-			}
-		})
+// until calls do once in each interval until over is closed.
+func until(over <-chan struct{}, interval time.Duration, do func()) {
+	tick := time.NewTicker(interval)
+	defer tick.Stop()
+	for {
+		select {
+		case <-over:
+			return
+		case <-tick.C:
+			do()
+		}
 	}
-	return func() {
-		cancel()
-		running.Wait()
-		b.client.CloseIdleConnections()
+}
+
+// play sends each flow at its own rate, whatever the answers. It returns once the last has come.
+func (b *balancer) play(over <-chan struct{}) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, f := range flows {
+		var turn atomic.Int64
+		call := func() {
+			caller, key := f.caller(int(now())), ""
+			if f.callers > 0 {
+				caller = f.caller(int(turn.Add(1)) % f.callers)
+			}
+			if key = b.keys[caller]; f.forges {
+				key = identity.NewKey()
+			}
+			b.count(f.name, b.send(b.pick(), f, caller, key))
+		}
+		for range f.loops {
+			running.Go(func() { until(over, 10*time.Millisecond, call) }) // bounded, should the gateway not pace it
+		}
+		if f.perSecond > 0 {
+			running.Go(func() { until(over, time.Second/time.Duration(f.perSecond), func() { running.Go(call) }) })
+		}
 	}
 }
 
@@ -119,20 +128,30 @@ func (b *balancer) pick() *target {
 	}
 }
 
-func (b *balancer) send(f flow, caller string) (outcome string) {
+// addressOf is a caller's address in X-Forwarded-For, from the range that is set aside for benchmarks.
+func addressOf(caller string) string {
+	sum := crc32.ChecksumIEEE([]byte(caller))
+	return fmt.Sprintf("198.%d.%d.%d", 18+sum>>16&1, byte(sum>>8), byte(sum))
+}
+
+func (b *balancer) send(to *target, f flow, caller, key string) (outcome string) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	if f.patience > 0 {
 		defer time.AfterFunc(f.patience, cancel).Stop()
 	}
-	to := b.pick()
 	kills := to.kills.Load()
 	// A POST, since the client and the gateway would both repeat a failed GET.
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+to.addr+"/"+f.name, strings.NewReader(strings.ReplaceAll(f.body, "%s", caller)))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+to.addr+cmp.Or(f.path, "/"+f.name), strings.NewReader(strings.ReplaceAll(f.body, "%s", caller)))
 	if err != nil {
 		return err.Error()
 	}
-	request.Header = http.Header{"Caller": {caller}, "Sent": {fmt.Sprint(now())}, "Content-Type": {"application/json"}}
+	request.Header = http.Header{
+		"Flow": {f.name}, "Caller": {caller}, "Sent": {fmt.Sprint(now())}, "Content-Type": {"application/json"}, "X-Forwarded-For": {addressOf(caller)},
+	}
+	if key != "" {
+		request.Header.Set("X-API-Key", key)
+	}
 	switch status, body, err := exchange(b.client, request); {
 	case err != nil && ctx.Err() != nil:
 		return hungUp
@@ -145,7 +164,9 @@ func (b *balancer) send(f flow, caller string) (outcome string) {
 	case status == http.StatusTooManyRequests:
 		return refused
 	default:
-		return fmt.Sprint(status, " ", body)
+		var answer struct{ Error struct{ Code string } }
+		_ = json.Unmarshal([]byte(body), &answer) // an upstream's own error has no code
+		return strings.TrimSpace(fmt.Sprint(status, " ", cmp.Or(answer.Error.Code, body)))
 	}
 }
 
