@@ -1,6 +1,6 @@
 SUITES ?= $(notdir $(patsubst %/main.go,%,$(wildcard bench/*/main.go)))
 
-.PHONY: test lint tools bench soak fuzz dist
+.PHONY: test lint tools bench soak fuzz dist install-check
 
 # Needs only Go. For some packages: make test PACKAGES="./policy ./shed"
 test:
@@ -18,15 +18,21 @@ bench:
 	@STINT_TEST_ALL=1 scripts/install-tools bench
 	@for suite in $(SUITES); do printf '\n## %s\n' $$suite; go -C bench run ./$$suite || exit; done
 
+# Run it while nothing else does. STINT_SOAK_TIME=1s makes the fleets as short as their events allow.
 soak:
-	@STINT_TEST_ALL=1 scripts/install-tools bench
-	STINT_SOAK=1 go test -count=1 -v -timeout 30m ./internal/testing/soak ./internal/testing/released
+	@STINT_TEST_ALL=1 scripts/install-tools redis
+	STINT_SOAK=1 STINT_TEST_ALL=1 go test -count=1 ./internal/testing/released
+	STINT_SOAK=1 STINT_TEST_ALL=1 go test -count=1 -v -timeout 0 ./internal/testing/soak
 
-# A count, because before Go 1.27 a run with a time limit can fail as it ends (go.dev/issue/75804).
-FUZZTIME ?= 50000x
+# For some tests, or for longer: make fuzz FUZZ=Import FUZZTIME=1000000x
 fuzz:
-	@grep -rE '^func Fuzz' --include='*_test.go' . | sed -E 's|^(.*)/[^/]*:func (Fuzz[A-Za-z0-9_]*).*|\1 \2|' | \
-		while read -r dir name; do go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $$dir || exit; done
+	@scripts/fuzz
 
+# For some platforms: make dist PLATFORMS="linux/amd64 darwin/arm64"
 dist:
 	@scripts/dist
+
+# It checks the last commit, and not the working tree.
+install-check:
+	@STINT_TEST_ALL=1 scripts/install-tools redis
+	STINT_INSTALL=1 STINT_TEST_ALL=1 go test -count=1 -v -timeout 30m ./internal/testing/install
