@@ -118,11 +118,12 @@ func (m *Message) text(path []string, value *stringValue) {
 		return
 	}
 	at := placeOf(path)
-	if transcriberPlaces[at] {
+	switch {
+	case transcriberPlaces[at]:
 		m.transcriber = modelName(value.start)
-	} else if at == sessionModel {
+	case at == sessionModel:
 		m.session = modelName(value.start)
-	} else if at == setupModel && len(m.setups) < 2 {
+	case at == setupModel && len(m.setups) < 2:
 		m.setups = append(m.setups, modelName(value.start))
 	}
 	switch labels[at] {
