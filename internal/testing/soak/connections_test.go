@@ -48,7 +48,7 @@ func answerOn(t *testing.T, conn net.Conn) (status int, body string) {
 func TestTenThousandIdleAndSlowConnections(t *testing.T) {
 	skipUnlessSoaking(t)
 	const get = "GET / HTTP/1.1\r\nHost: a\r\n\r\n"
-	// A gateway counts two files for each caller. So that a limit of 20,000 has room for all, some use the other listener.
+	// With a limit of 20,000 open files, a gateway alone takes 8,750 connections, and each of two listeners 5,833.
 	api := &node{t: t, addr: testkit.FreeAddr(t)}
 	n := startGateway(t, "rules: [{name: all, by: ip, rate: 1M/s}]", "--decide", api.addr, "--decide-api-only")
 	before := n.footprint()
@@ -79,8 +79,8 @@ func TestTenThousandIdleAndSlowConnections(t *testing.T) {
 	}
 
 	ordinary("alone")
-	idle := open(n, 2000, get)
-	idleAtAPI := open(api, 3000, get)
+	idle := open(n, 500, get)
+	idleAtAPI := open(api, 4500, get)
 	stalled := open(n, 2000, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1000\r\n\r\nx")
 	stalledAt := time.Now()
 	silent := open(n, 1500, "")
