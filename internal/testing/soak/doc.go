@@ -10,6 +10,6 @@
 // restarted, and Redis fails over. The upstreams keep their own record, and the
 // limits, the accounts and the export of usage are checked against that.
 //
-// STINT_SOAK_TIME is how long the three take together, 8m by default. Each takes
+// STINT_SOAK_TIME is how long the three take together, 7m by default. Each takes
 // at least as long as its events need, which is about a minute and a half.
 package soak

@@ -41,7 +41,7 @@ type fleet struct {
 
 func TestFleet(t *testing.T) {
 	skipUnlessSoaking(t)
-	total, err := time.ParseDuration(cmp.Or(os.Getenv("STINT_SOAK_TIME"), "8m"))
+	total, err := time.ParseDuration(cmp.Or(os.Getenv("STINT_SOAK_TIME"), "7m"))
 	if err != nil {
 		t.Fatalf("STINT_SOAK_TIME: %v", err)
 	}
@@ -64,7 +64,7 @@ func startFleet(t *testing.T, s store, size int) *fleet {
 }
 
 func (f *fleet) policy() string {
-	return fmt.Sprintf(fleetPolicy, f.frailURL, f.modelURL, 600+6*f.reloads)
+	return fmt.Sprintf(fleetPolicy, f.frailURL, f.serviceURL, f.modelURL, 600+6*f.reloads)
 }
 
 // soak runs for about d, or for as long as its events take.

@@ -12,8 +12,9 @@ trusted_proxies: [127.0.0.1]
 identity: {api_keys: {header: X-API-Key}}
 upstreams:
   - {name: frail, match: {path: /frail}, url: "%s"}
+  - {name: keyed, match: {path: /keyed}, url: "%s", anonymous: refuse}
   - name: model
-    match: {path: [/v1/*, /keyed]}
+    match: {path: /v1/*}
     url: "%s"
     headers: {Authorization: {env: PROVIDER_KEY, scheme: Bearer}}
     ask_usage: true

@@ -137,7 +137,9 @@ func addressOf(caller string) string {
 func (b *balancer) send(to *target, f flow, caller, key string) (outcome string) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	client := b.client
 	if f.patience > 0 {
+		client = scraper // net/http can pass a hang-up on to the next request on a shared connection
 		defer time.AfterFunc(f.patience, cancel).Stop()
 	}
 	kills := to.kills.Load()
@@ -152,7 +154,7 @@ func (b *balancer) send(to *target, f flow, caller, key string) (outcome string)
 	if key != "" {
 		request.Header.Set("X-API-Key", key)
 	}
-	switch status, body, err := exchange(b.client, request); {
+	switch status, body, err := exchange(client, request); {
 	case err != nil && ctx.Err() != nil:
 		return hungUp
 	case err != nil && (kills%2 == 1 || to.kills.Load() != kills):

@@ -82,7 +82,10 @@ func (u *record) model(w http.ResponseWriter, r *http.Request) {
 			Usage bool `json:"include_usage"`
 		} `json:"stream_options"`
 	}
-	_ = json.NewDecoder(r.Body).Decode(&call) // a test of a key has no body
+	if err := json.NewDecoder(r.Body).Decode(&call); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
 	const usage = `"usage":{"prompt_tokens":20,"completion_tokens":10,"total_tokens":30}`
 	if !call.Stream {
 		u.work(r, arrived)

@@ -56,8 +56,8 @@ func (p *Process) Output() string {
 	return string(out)
 }
 
-// Stop sends SIGTERM, kills the program if it takes over 15 seconds, and
-// returns how it exited.
+// Stop sends SIGTERM, kills the program if it takes over 30 seconds, and
+// returns how it exited. Stint gives its requests 20 to finish.
 func (p *Process) Stop() error {
 	_ = p.Cmd.Process.Signal(syscall.SIGTERM) // fails only if it has exited
 	return p.Wait()
@@ -67,7 +67,7 @@ func (p *Process) Stop() error {
 func (p *Process) Wait() error {
 	select {
 	case <-p.exited:
-	case <-time.After(15 * time.Second):
+	case <-time.After(30 * time.Second):
 		p.Kill()
 	}
 	return p.err
