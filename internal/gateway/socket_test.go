@@ -379,7 +379,7 @@ rules: [{name: budget, by: org, rate: $500/month, cost: llm, meter: true}]`, ans
 
 func TestASessionThatHasNoPriceIsClosed(t *testing.T) {
 	for want, c := range map[string]struct{ asks, answer string }{
-		"audio_input and audio_output": {"speech", `{"type":"session.created","session":{"model":"mute"}}`},
+		"audio_input and audio_output": {`{"type":"input_audio_buffer.append","audio":"AAAA"}`, `{"type":"session.created","session":{"model":"mute"}}`},
 		"fees: {web_search":            {`{"setup":{"model":"small","tools":[{"googleSearch":{}}]}}`, `{"setupComplete":{}}`},
 		"add audio_input to":           {"speech", `{"type":"session.updated","session":{"model":"small","input_audio_transcription":{"model":"scribe"}}}`},
 	} {
@@ -390,9 +390,68 @@ rules: [{name: budget, by: org, rate: $500/month, cost: llm}]`, answering(func(p
 		if got, status := caller.hear(3); len(got) != 2 || !strings.Contains(got[1], want) || status != websocket.StatusPolicyViolation {
 			t.Errorf("got %q and %v, want %q", got, status, want)
 		}
-		if _, status := r.connect("/v1/realtime?model=mute"); status != http.StatusForbidden {
+		if _, status := r.connect("/BidiGenerateContent?model=mute"); status != http.StatusForbidden {
 			t.Errorf("a handshake that names the model got %d", status)
 		}
+	}
+}
+
+func TestARealtimeSessionNeedsPricesOnlyForTheSoundThatItUses(t *testing.T) {
+	const (
+		toText  = `{"type":"session.update","session":{"output_modalities":["text"]}}`
+		toAudio = `{"type":"session.update","session":{"modalities":["audio","text"]}}`
+		invalid = `{"type":"session.update","session":{"output_modalities":["text"],"voice":7}}`
+		ask     = `{"type":"response.create"}`
+		askText = `{"type":"response.create","response":{"output_modalities":["text"]}}`
+		sly     = `{"type":"response.create","response":{"output_modalities":["text"],"instructions":"speak"}}`
+		speech  = `{"type":"input_audio_buffer.append","audio":"AAAA"}`
+		done    = `{"type":"response.done","response":{"usage":{"input_tokens":1000,"output_tokens":100}}}`
+	)
+	for name, c := range map[string]struct {
+		// The provider answers each of asks once. The last must not reach it if a price is missing.
+		asks    []string
+		missing string
+	}{
+		"a session in text":     {asks: []string{toText, ask, ask}},
+		"answers in text":       {asks: []string{askText, askText}},
+		"a spoken answer":       {[]string{askText, ask}, "add audio_output to"},
+		"one that is asked for": {[]string{toText, strings.Replace(askText, "text", "audio", 1)}, "add audio_output to"},
+		"a change back":         {[]string{toText, ask, toAudio, ask}, "add audio_output to"},
+		"a change that failed":  {[]string{invalid, ask}, "add audio_output to"},
+		"speech":                {[]string{speech}, "add audio_input and audio_output to"},
+		"speech, then text":     {[]string{toText, speech}, "add audio_input to"},
+		"a recording":           {[]string{toText, `{"type":"conversation.item.create","item":{"content":[{"audio":"AAAA"}]}}`}, "add audio_input to"},
+		"sound all the same":    {[]string{sly, askText}, "add audio_output to"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newProviderRig(t, plain, `prices: {default: {input: 2, output: 10}}
+rules: [{name: budget, by: org, rate: $1/month, cost: llm}]`, answering(func(p peer, message string) {
+				switch message {
+				case invalid:
+					p.say(`{"type":"error","error":{"message":"no"}}`)
+				case toText, toAudio:
+					p.say(strings.Replace(message, "session.update", "session.updated", 1))
+				case sly:
+					p.say(strings.Replace(done, "100}", `100,"output_token_details":{"audio_tokens":100}}`, 1))
+				default:
+					p.say(done)
+				}
+			}))
+			caller, status := r.connect("/v1/realtime?model=m")
+			if status != http.StatusSwitchingProtocols {
+				t.Fatalf("the handshake got %d", status)
+			}
+			for i, message := range c.asks {
+				caller.say(message)
+				got, _ := caller.hear(1)
+				if refused := c.missing != "" && i == len(c.asks)-1; len(got) != 1 || strings.Contains(got[0], "BLOCKED") != refused || refused && !strings.Contains(got[0], c.missing) {
+					t.Fatalf("message %d got %q", i, got)
+				}
+			}
+			if c.missing == "" {
+				r.expectUsed("budget", 1_000_000, 6000)
+			}
+		})
 	}
 }
 

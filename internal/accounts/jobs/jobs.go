@@ -82,7 +82,7 @@ type Config struct {
 	Now func() time.Time
 	Log *slog.Logger
 	// Price is what a usage costs under a charge's rule.
-	Price func(*Charge, llmusage.Usage) int64
+	Price func(*Record, *Charge, llmusage.Usage) int64
 	// Settle applies a change to a job's charges. One node calls it, once for each change.
 	Settle func(before, after *Record)
 }
@@ -142,7 +142,7 @@ func (b *Book) sight(key string, s llmusage.Sighting) {
 		}
 		for i := range r.Charges {
 			c := &r.Charges[i]
-			if cost := b.config.Price(c, s.Used); s.Exact || cost > c.Cost {
+			if cost := b.config.Price(r, c, s.Used); s.Exact || cost > c.Cost {
 				c.Cost = cost
 			}
 		}

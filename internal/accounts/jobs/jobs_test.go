@@ -30,7 +30,7 @@ func newNode(t *testing.T, shared ledger.Ledger) *node {
 	n := &node{Ledger: shared}
 	n.Book = New(Config{
 		Ledger: n, Now: time.Now, Log: slog.New(slog.DiscardHandler),
-		Price: func(_ *Charge, used llmusage.Usage) int64 { return used.Tokens() },
+		Price: func(_ *Record, _ *Charge, used llmusage.Usage) int64 { return used.Tokens() },
 		Settle: func(before, after *Record) {
 			n.charged.Add(after.Charges[0].Cost - before.Charges[0].Cost)
 			n.billed.Add(after.Charges[0].Billed - before.Charges[0].Billed)

@@ -40,6 +40,11 @@ var (
 	// Realtime transcribes what the caller says with a model of its own.
 	transcriberPlaces = placesOf(map[bool]string{true: "session.audio.input.transcription.model session.input_audio_transcription.model"})
 
+	// Realtime takes the caller's speech in these. The others list the forms in which a session, or one answer, is to reply.
+	speechPlaces = placesOf(map[bool]string{true: "audio item.content.audio response.input.content.audio"})
+	sessionForms = placesOf(map[bool]string{true: under("session", "modalities output_modalities")})
+	answerForms  = placesOf(map[bool]string{true: under("response", "modalities output_modalities")})
+
 	socketPaths = regexp.MustCompile(`(?i)responses|realtime|BidiGenerateContent`)
 )
 
@@ -61,6 +66,9 @@ type Message struct {
 	setups  []string // the models of its first two setups
 
 	transcriber string
+	// sessionForm and answerForm are how a Realtime message has the model reply.
+	sessionForm, answerForm replyForm
+	hasSpeech               bool
 
 	typed, creates, namesModel, hasUsage, acceptsSetup bool
 }
@@ -114,11 +122,17 @@ func (m *Message) Transcriber() string { return m.transcriber }
 func (m *Message) Asks() bool { return m.creates || !m.typed && m.namesModel }
 
 func (m *Message) text(path []string, value *stringValue) {
-	if len(path) > 2 && last(path) != "model" {
+	if len(path) > 2 && last(path) != "model" && last(path) != "audio" {
 		return
 	}
 	at := placeOf(path)
 	switch {
+	case speechPlaces[at]:
+		m.hasSpeech = true
+	case sessionForms[at]:
+		m.sessionForm = max(m.sessionForm, formNamed(value.start))
+	case answerForms[at]:
+		m.answerForm = max(m.answerForm, formNamed(value.start))
 	case transcriberPlaces[at]:
 		m.transcriber = modelName(value.start)
 	case at == sessionModel:

@@ -16,6 +16,8 @@ type options struct {
 	hears, speaks, draws bool
 	// searches says that it is a chat which searches the web once, and does not report that.
 	searches bool
+	// refers says that it names a prompt, a file or a cache that the provider has stored.
+	refers bool
 }
 
 // calls are where a request has the members of a call: at its top, in Realtime's and Gemini's messages, and in Anthropic's batch.
@@ -37,6 +39,9 @@ var (
 	}
 	// soundNames hold a recording, or a video with its sound.
 	soundNames = namesOf("input_audio audio audio_url video video_url")
+	// referenceNames hold the ID or the address of something stored, as storedPrompt does.
+	referenceNames = namesOf("file_id file_url fileUri file_uri uri cachedContent cached_content")
+	storedPrompt   = parsePlace("prompt.id")
 )
 
 func (o *options) readHeader(r *stint.Request) {
@@ -79,7 +84,43 @@ func (t Target) isTranscription() bool {
 
 // isLive reports whether the path is that of a spoken conversation, in which sound needs no asking for.
 func (t Target) isLive() bool {
-	return strings.HasSuffix(t.path, "/realtime") || strings.Contains(t.path, "BidiGenerateContent")
+	return IsRealtime(t.path) || strings.Contains(t.path, "BidiGenerateContent")
+}
+
+// IsRealtime reports whether a path is that of OpenAI's Realtime API, whose messages say when they use sound.
+func IsRealtime(path string) bool {
+	return strings.HasSuffix(strings.TrimSuffix(path, "/"), "/realtime")
+}
+
+// Asked is the part of [Estimate.Usage] that must have a price. That leaves out Realtime's speech, which is only a guess.
+func (e Estimate) Asked() Usage {
+	u := e.Usage()
+	if IsRealtime(e.target.path) {
+		u.Output, u.AudioOutput = u.AudioOutput, 0
+	}
+	return u
+}
+
+// A Likeness groups the calls to which a provider would apply the same settings of its own, such as a default tier.
+type Likeness struct {
+	Model string
+	// Indirect says that the call offers a tool or names something stored, so it may use more than other calls to its model.
+	Indirect bool
+	// All sessions are alike, since a message need not name its model. So are all jobs.
+	Session, Job bool
+}
+
+// Likeness is that of a call which is settled when it ends.
+func (e Estimate) Likeness() Likeness {
+	if e.target.isLive() {
+		return Likeness{Session: true}
+	}
+	return Likeness{Model: strings.ToLower(e.model), Indirect: e.refers || e.uses != Uses{}.OfOneCall()}
+}
+
+// StartsJob reports whether the request asks for a batch or a background response.
+func (e Estimate) StartsJob() bool {
+	return e.InBackground() || strings.HasSuffix(e.target.path, "/batches")
 }
 
 // withPrompt gives a usage the request's prompt, with its text at so many bytes to a token.

@@ -85,7 +85,7 @@ func (r *request) estimate() Estimate {
 	}
 	switch t := r.target; {
 	case t.isLive():
-		e.hears, e.speaks = true, true
+		e.hears, e.speaks = e.hears || !IsRealtime(t.path), true
 	case t.isTranscription():
 		e.hears = true
 	case t.isSpeech() && r.inEvents:
@@ -139,6 +139,8 @@ func (r *request) text(path []string, w *stringValue) {
 	case typeNames[last(path)] && len(path) > 1:
 		open.declared = max(open.declared, declaredKind(w.start))
 		r.hears = r.hears || isSound(w.start) && !isFreeForm(path[:len(path)-1])
+	case referenceNames[last(path)], len(path) == 2 && placeOf(path) == storedPrompt:
+		r.refers = true
 	default:
 		r.setting(path, w.start) // some servers take a quoted number
 	}

@@ -91,7 +91,7 @@ type version struct {
 	namesPlan    func(string) bool
 	number       uint64   // counts the versions
 	unfitLimits  sync.Map // the rules for which an account's limit has been logged as unfit
-	unpriced     unpricedLog
+	unpriced     missingPrices
 
 	enforced             []enforcedRule // the items of rules
 	exempt, block, rules match.Index

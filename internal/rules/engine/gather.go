@@ -370,7 +370,7 @@ func (a *admission) costOf(c *Call, r *rule.Rule, limit stint.Limit) int64 {
 	case c.HasCost && c.Money == r.Money:
 		cost = c.Cost
 	case c.prices(r):
-		cost = a.engine.billFor(a.policy, r, usageOfModel(c.Usage))
+		cost = a.engine.billFor(a.policy, r, usageOfModel(c.Usage), func() likeCalls { return likeCalls{} })
 	case r.Cost.Kind == rule.LLM:
 		cost = a.policy.costOfUsage(r, a.estimateOf(c.Request).Usage())
 		if a.preflight && !a.isFree(r) { // it asks for no output

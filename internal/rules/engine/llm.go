@@ -7,7 +7,6 @@ import (
 	"github.com/stint/stint/internal/accounts/jobs"
 
 	"github.com/stint/stint"
-	"github.com/stint/stint/internal/request/bodybuffer"
 	"github.com/stint/stint/internal/request/llmusage"
 	"github.com/stint/stint/internal/rules/rule"
 )
@@ -36,7 +35,7 @@ func (a *admission) gatherModelCall(ctx context.Context, c *Call) {
 	case a.call.target.Follows(): // its response may settle another call, so it is read even if it meets no rule
 		a.estimate, a.estimated, a.settles = llmusage.EstimateOf(r), r, true
 	case a.estimated != nil:
-		a.call.caller, a.call.plan = bodybuffer.Caller(r), r.Identity.Plan
+		a.call.plan = r.Identity.Plan
 	}
 	if c.Result.Allowed && !a.screenedOut && !a.engine.config.Offline {
 		a.vetLaterWork(ctx, c)
@@ -60,7 +59,7 @@ func (a *admission) admitFree() {
 func (a *admission) owedForModel(op *stint.Op, c *claim, status int) int64 {
 	used, unseen := a.meter.Settle(status)
 	c.model = used.Model
-	cost := a.engine.billFor(a.policy, c.rule, used)
+	cost := a.engine.billFor(a.policy, c.rule, used, a.likeCalls)
 	if !unseen {
 		return cost
 	}

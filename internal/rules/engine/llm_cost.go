@@ -2,8 +2,6 @@ package engine
 
 import (
 	"net/http"
-	"slices"
-	"sync"
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/request/bodybuffer"
@@ -23,39 +21,22 @@ func (v *version) costOfUsage(r *rule.Rule, used llmusage.Usage) int64 {
 	return v.Prices.Cost(used)
 }
 
-// maxUnpricedLogs bounds what is remembered and logged of missing prices, under one policy.
-const maxUnpricedLogs = 100
-
-// billFor is the cost of work that is done. If that lacks a price it is too late to refuse it, so the operator is told, once.
-func (e *Engine) billFor(v *version, r *rule.Rule, used llmusage.Usage) int64 {
+// billFor is the cost of work that is done. If that lacks a price it is too late to refuse it, so the
+// operator is told, and further calls like it are refused. A call with no caller is only logged.
+func (e *Engine) billFor(v *version, r *rule.Rule, used llmusage.Usage, like func() likeCalls) int64 {
 	if r.Money && v.Prices != nil {
-		if remedy := v.Prices.Lacks(used); remedy != "" && v.unpriced.isNew(remedy) {
+		if remedy := v.Prices.Lacks(used); remedy != "" && v.unpriced.add(like(), remedy) {
 			e.Log().Error("a call to a model used something that has no price, and was charged without it; "+remedy, "rule", r.Name)
 		}
 	}
 	return v.costOfUsage(r, used)
 }
 
-// unpricedLog has the missing prices that have been logged.
-type unpricedLog struct {
-	mu       sync.Mutex
-	remedies []string
-}
-
-func (l *unpricedLog) isNew(remedy string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.remedies) == maxUnpricedLogs || slices.Contains(l.remedies, remedy) {
-		return false
-	}
-	l.remedies = append(l.remedies, remedy)
-	return true
-}
-
 // estimateOf reads a request once, however many rules it meets.
 func (a *admission) estimateOf(r *stint.Request) *llmusage.Estimate {
 	if a.estimated != r {
 		a.estimate, a.estimated = llmusage.EstimateOf(r), r
+		a.call.caller = bodybuffer.Caller(r)
 	}
 	return &a.estimate
 }
@@ -71,6 +52,7 @@ func (a *admission) refusesUnpriced(c *Call, r *rule.Rule, key string) bool {
 		return false
 	}
 	var asked llmusage.Usage
+	var shown string
 	if c.Usage != nil {
 		asked = usageOfModel(c.Usage)
 	} else if e := a.estimateOf(c.Request); e.Undecoded() {
@@ -78,31 +60,35 @@ func (a *admission) refusesUnpriced(c *Call, r *rule.Rule, key string) bool {
 		return true
 	} else if !a.isFree(r) {
 		e.VetRest(func(whole llmusage.Usage) *bodybuffer.Failure {
-			if t, lacks := unpricedRefusal(prices, r, whole); lacks {
-				return bodybuffer.Refusal(t)
+			if remedy := prices.Lacks(whole); remedy != "" {
+				return bodybuffer.Refusal(unpricedRefusal(r, asksForUnpriced, remedy))
 			}
 			return nil
 		})
 		if !e.AwaitsModel() {
-			asked = e.Usage()
+			asked = e.Asked()
 		}
+		shown = a.policy.unpriced.remedyFor(a.call.caller, e)
 	}
 	asked.Also = c.session
-	t, lacks := unpricedRefusal(prices, r, asked)
-	if lacks {
-		a.refuse(c, r.Name, key, t, stint.Never)
+	switch remedy := prices.Lacks(asked); {
+	case remedy != "":
+		a.refuse(c, r.Name, key, unpricedRefusal(r, asksForUnpriced, remedy), stint.Never)
+	case shown != "":
+		a.refuse(c, r.Name, key, unpricedRefusal(r, usedUnpriced, shown), stint.Never)
+	default:
+		return false
 	}
-	return lacks
+	return true
 }
 
-func unpricedRefusal(prices *rule.Prices, r *rule.Rule, asked llmusage.Usage) (t stint.Ticket, lacks bool) {
-	remedy := prices.Lacks(asked)
-	if remedy == "" {
-		return t, false
-	}
+const (
+	asksForUnpriced = "This call asks for something that has no price, so it cannot be charged to a budget."
+	usedUnpriced    = "An earlier call like this one used something that has no price, so this one cannot be charged to a budget."
+)
+
+func unpricedRefusal(r *rule.Rule, why, remedy string) (t stint.Ticket) {
 	t.Rule, t.RetryAfter, t.Code = r.Name, stint.Never, stint.CodeBlocked
-	t.Answer = &stint.Answer{
-		Status: http.StatusForbidden, Message: "This call asks for something that has no price, so it cannot be charged to a budget. To allow it, " + remedy + " in Stint's policy.",
-	}
-	return t, true
+	t.Answer = &stint.Answer{Status: http.StatusForbidden, Message: why + " To allow it, " + remedy + " in Stint's policy."}
+	return t
 }

@@ -76,10 +76,10 @@ func (v *version) ruleOf(c *jobs.Charge) *rule.Rule {
 	return nil
 }
 
-func (e *Engine) priceJob(c *jobs.Charge, used llmusage.Usage) int64 {
+func (e *Engine) priceJob(job *jobs.Record, c *jobs.Charge, used llmusage.Usage) int64 {
 	v := e.current.Load()
 	if r := v.ruleOf(c); r != nil {
-		return e.billFor(v, r, used)
+		return e.billFor(v, r, used, func() likeCalls { return likeCalls{job.Caller, llmusage.Likeness{Job: true}} })
 	}
 	return c.Cost
 }

@@ -286,9 +286,68 @@ func TestAMissingPriceThatOnlyTheResponseShowsIsLoggedOnce(t *testing.T) {
 	logged := quiet
 	logged.Logger = slog.New(slog.NewTextHandler(&log, nil))
 	b.use(logged.Parse("stint.yaml", []byte(fullPrices), b.lim))
-	for range 3 {
-		b.ask(annPosts("/v1/responses", `{"model":"media"}`), modelReply{body: `{"service_tier":"priority",` + chatCounts + `}`})
+	for _, model := range []string{"media", "Media", "an alias"} {
+		b.ask(annPosts("/v1/responses", `{"model":"`+model+`"}`), modelReply{body: `{"model":"media","service_tier":"priority",` + chatCounts + `}`})
 	}
-	equal(t, b.dollars(), 0.009)
+	equal(t, b.dollars(), 0.006)
 	equal(t, strings.Count(log.String(), `add tiers: {priority: FACTOR} to the price of \"media\"`), 1)
+}
+
+func TestAMissingPriceThatOnlyTheResponseShowsStopsFurtherSuchCalls(t *testing.T) {
+	const (
+		plain = app + `prices: {default: {input: 1, output: 2}}
+rules: {name: tokens, by: global, rate: $100/month, cost: llm}`
+		chat       = `{"model":"m"}`
+		prompt     = `{"model":"m","prompt":{"id":"pmpt_1"}}`
+		recording  = `{"model":"m","contents":[{"parts":[{"fileData":{"fileUri":"u"}}]}]}`
+		background = `{"model":"m","background":true,"max_output_tokens":9}`
+		searched   = `{"status":"completed","output":[` + aSearch + `],"usage":{` + thousandEach + `}}`
+	)
+	for name, c := range map[string]struct {
+		request, reply, price string
+		refused, admitted     []string
+	}{
+		"a default tier": {
+			chat, `{"model":"m-2027","service_tier":"priority",` + chatCounts + `}`, "tiers: {priority: 2}", []string{chat, prompt, background}, []string{`{"model":"other"}`},
+		},
+		"a stored prompt's tool": {prompt, searched, "fees: {web_search: 0.01}", []string{prompt}, []string{chat}},
+		"a stored recording": {
+			recording, `{"usageMetadata":{` + geminiCounts + `,"promptTokensDetails":[{"modality":"AUDIO","tokenCount":9}]}}`, "audio_input: 9", []string{recording}, []string{chat},
+		},
+		"a job": {background, searched, "fees: {web_search: 0.01}", []string{background}, []string{chat}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := load(t, plain)
+			expect := func(want int, user, request string) {
+				t.Helper()
+				w, posted := httptest.NewRecorder(), call{method: "POST", path: "/v1/responses", body: request, user: user}
+				stinthttp.Middleware(b.Policy, stinthttp.Config{})(http.NotFoundHandler()).ServeHTTP(w, posted.http())
+				missing, _, _ := strings.Cut(c.price, ":")
+				if w.Code != want || want == http.StatusForbidden && !strings.Contains(w.Body.String(), "add "+missing) {
+					t.Errorf("%s sent %s, and got %d %s", user, request, w.Code, w.Body)
+				}
+			}
+			provider := func(body string) http.Handler {
+				return stinthttp.Middleware(b.Policy, stinthttp.Config{})(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+					w.Header().Set("Content-Type", "application/json")
+					_, _ = io.WriteString(w, body)
+				}))
+			}
+			if first := annPosts("/v1/responses", c.request); c.request == background {
+				provider(queued).ServeHTTP(httptest.NewRecorder(), first.http())
+				provider(c.reply).ServeHTTP(httptest.NewRecorder(), annGets("/v1/responses/resp_1").http())
+			} else {
+				provider(c.reply).ServeHTTP(httptest.NewRecorder(), first.http())
+			}
+			for _, request := range c.refused {
+				expect(http.StatusForbidden, "ann", request)
+				expect(http.StatusNotFound, "bob", request)
+			}
+			for _, request := range c.admitted {
+				expect(http.StatusNotFound, "ann", request)
+			}
+			b.load(strings.Replace(plain, "output: 2", "output: 2, "+c.price, 1))
+			expect(http.StatusNotFound, "ann", c.request)
+		})
+	}
 }

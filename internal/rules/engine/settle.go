@@ -99,7 +99,7 @@ func (a *admission) owed(op *stint.Op, c *claim, outcome stint.Outcome) int64 {
 	case outcome.HasCost:
 		return min(max(outcome.Cost, 0), stint.MaxCount)
 	case r.Cost.Kind == rule.LLM && outcome.Usage != nil:
-		return a.engine.billFor(a.policy, r, usageOfModel(outcome.Usage))
+		return a.engine.billFor(a.policy, r, usageOfModel(outcome.Usage), a.likeCalls)
 	case c.settled:
 		return c.cost
 	case r.Cost.Kind == rule.LLM && a.meter != nil:

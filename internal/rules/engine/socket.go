@@ -60,6 +60,8 @@ type Socket struct {
 	tools   llmusage.Uses // that the same message offers it
 	// transcriber is the model that writes down the caller's speech, once the server has confirmed one.
 	transcriber string
+	sound       llmusage.Sound
+	addressed   string // the model in the handshake's query
 
 	// The rest is about the server's messages.
 	message llmusage.Message
@@ -115,6 +117,9 @@ func (s *Socket) Ask(ctx context.Context, body *bodybuffer.Body, data []byte) (s
 			s.tools = llmusage.EstimateOf(s.callWith(body, stint.Peek)[0].Request).Usage().Uses
 		}
 	}
+	if model := cmp.Or(s.model, s.addressed); llmusage.IsRealtime(s.request.Path) && s.sound.FromCaller(&message) && model != "" {
+		s.refuseIfLocked(ctx, model, blocked)
+	}
 	refused, full := s.refusal != nil, len(s.calls) >= maxOpenCalls
 	s.mu.Unlock()
 	if refused || !message.Asks() {
@@ -151,6 +156,7 @@ func (s *Socket) Hear(ctx context.Context, piece []byte, last bool) {
 	}
 	c.hear([]byte("\n\n")) // so that a broken message does not hide the next
 	kind := s.message.Kind()
+	s.sound.FromServer(&s.message)
 	s.reports = s.reports || kind != llmusage.Output && kind != llmusage.Failure
 	c.started = c.started || kind == llmusage.Start || kind == llmusage.Output
 	if kind == llmusage.End || kind == llmusage.Report || kind == llmusage.Failure && !c.started || !s.reports && c.heard >= unreportedStep {
@@ -226,6 +232,8 @@ func (s *Socket) refuseIfLocked(ctx context.Context, model string, counts func(*
 }
 
 func anyRefusal(*stint.Ticket) bool { return true }
+
+func blocked(t *stint.Ticket) bool { return t.Code == stint.CodeBlocked }
 
 // spent leaves out a block, which may only be for what a made-up body lacks. The caller's next call will meet it.
 func spent(t *stint.Ticket) bool {

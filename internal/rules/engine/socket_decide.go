@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -86,6 +87,8 @@ func (s *Socket) Open(ctx context.Context, r *stint.Request, header map[string][
 	s.header = maps.Clone(header)
 	maps.DeleteFunc(s.header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Content-") })
 	s.header["Content-Type"] = []string{"application/json"}
+	query, _ := url.ParseQuery(r.Query) // the pairs that it can read are enough
+	s.addressed = query.Get("model")
 	if s.handshake != nil {
 		s.handshake.refundModelCosts()
 	}
@@ -131,6 +134,7 @@ func (s *Socket) peekLocked(ctx context.Context, model string) (t stint.Ticket) 
 	calls[0].Cost, calls[0].HasCost = 1, true
 	if model != "" {
 		calls[0].session = &llmusage.Usage{Model: model, Uses: s.tools}
+		s.sound.AddTo(calls[0].session)
 	}
 	if s.transcriber != "" {
 		calls[0].session = &llmusage.Usage{Model: s.transcriber, AudioInput: 1, Also: calls[0].session}
