@@ -1,10 +1,12 @@
 package policy_test
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/testing/fakerequest"
@@ -52,6 +54,11 @@ rules: {name: quota, by: user, rate: 3/month}`)
 	equal(t, b.do(expired).Code, stint.CodeBlocked)
 }
 
+// outOfTime is a context that leaves no time to wait in line, and yet has not ended.
+type outOfTime struct{ context.Context }
+
+func (outOfTime) Deadline() (time.Time, bool) { return time.Now(), true }
+
 func TestAFloodOfBadSignaturesDoesNotHideAGoodToken(t *testing.T) {
 	b := load(t, "identity: {jwt: {secret: s}}\nexempt: {path: /healthz}\nrules: {name: quota, match: {anonymous: false}, by: user, rate: 1/month}")
 	other := tokenOf(t, "lee", "exp", 60)
@@ -59,11 +66,18 @@ func TestAFloodOfBadSignaturesDoesNotHideAGoodToken(t *testing.T) {
 	for n := range 200 {
 		b.do(call{headers: hmacToken(t, "guess", fmt.Sprintf(`{"sub":"%d"}`, n))})
 	}
-	fresh := tokenOf(t, "kim", "exp", 61)
-	equal(t, b.do(fresh).Code, stint.CodeRateLimited)
-	fresh.path = "/healthz"
-	b.passes(1, 1, fresh)
+	b.passes(0, 1, tokenOf(t, "kim", "exp", 61))
+	equal(t, b.last(), "quota=kim:refused")
+	b.passes(1, 1, tokenOf(t, "neighbour", "exp", 60))
 	b.passes(1, 1, call{})
+
+	for path, want := range map[string]stint.Code{"/": stint.CodeRateLimited, "/healthz": ""} {
+		unchecked := fakerequest.New("", tokenOf(t, "kim", "exp", 62).headers...)
+		unchecked.Path = path
+		ticket, err := b.Admit(outOfTime{t.Context()}, unchecked)
+		must(t, err)
+		equal(t, ticket.Code, want)
+	}
 
 	elsewhere := fakerequest.New("", other.headers...)
 	elsewhere.Peer, elsewhere.Client = netip.MustParseAddr("192.0.2.9"), netip.MustParseAddr("192.0.2.9")

@@ -2,7 +2,6 @@ package identity
 
 import (
 	"crypto/sha256"
-	"net/netip"
 	"sync"
 	"time"
 	"unsafe"
@@ -10,17 +9,10 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/stint/stint"
-	"github.com/stint/stint/internal/request/clientaddr"
 )
 
-const (
-	// cacheGeneration is the size of one generation. Good and bad tokens have two each.
-	cacheGeneration = 32_768
-	// maxFailures is how many bad signatures an address may have checked in a second.
-	maxFailures = 100
-	// maxGuarded bounds the addresses with failures in one second.
-	maxGuarded = 65_536
-)
+// cacheGeneration is the size of one generation. Good and bad tokens have two each.
+const cacheGeneration = 32_768
 
 type digest = [sha256.Size]byte
 
@@ -104,30 +96,4 @@ func (g *generations) forget(d digest) {
 	defer g.mu.Unlock()
 	delete(g.young, d)
 	delete(g.old, d)
-}
-
-// floodGuard counts each address's bad signatures in the current second. The
-// price is that a caller who shares a flooding address, and whose good token is
-// not yet cached, is refused for the rest of that second.
-type floodGuard struct {
-	mu       sync.Mutex
-	second   int64
-	failures map[netip.Prefix]int
-}
-
-func (g *floodGuard) blocks(client netip.Addr, now time.Time) bool {
-	key := clientaddr.Subnet(client, clientaddr.BitsV4, clientaddr.BitsV6)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.second == now.Unix() && g.failures[key] >= maxFailures
-}
-
-func (g *floodGuard) noteFailure(client netip.Addr, now time.Time) {
-	key := clientaddr.Subnet(client, clientaddr.BitsV4, clientaddr.BitsV6)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.failures == nil || g.second != now.Unix() || len(g.failures) >= maxGuarded {
-		g.second, g.failures = now.Unix(), map[netip.Prefix]int{}
-	}
-	g.failures[key]++
 }

@@ -121,7 +121,7 @@ func (r *Resolver) Identify(ctx context.Context, text string) (c Credential, fou
 	}
 	c, found = r.FindCredential(ctx, text)
 	if c.IsToken && r != nil && r.tokens != nil {
-		v, _ := r.tokens.lookUp(ctx, new(stint.Request), c.Secret)
+		v, _ := r.tokens.lookUp(ctx, new(stint.Request), c.Secret, new(time.Time))
 		id := v.identity
 		c.Holder = Holder{User: id.User, Org: id.Org, Plan: id.Plan}
 		if id.User == "" || v.onlyCounts {

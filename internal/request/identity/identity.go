@@ -137,7 +137,7 @@ type Doubt struct {
 	// Holder is whom a token names that is well signed, but has just expired, is not quite
 	// valid yet, or has a name that is too long. It is for counting, and signs nobody in.
 	Holder stint.Identity
-	// Unchecked says that a signature was not checked, as its address has sent too many bad ones.
+	// Unchecked says that a signature's turn to be checked did not come in time: see [floodGuard].
 	Unchecked bool
 }
 

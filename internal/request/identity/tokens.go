@@ -104,6 +104,7 @@ func newTokens(all Config) (*tokens, error) {
 		check:     jwt.SigningMethod.Verify,
 		clock:     all.Clock,
 		log:       all.Log,
+		guard:     floodGuard{lane: make(chan struct{}, 1)},
 	}
 	var err error
 	t.header, err = headerName("header", cmp.Or(config.Header, defaultTokenHeader))
@@ -144,8 +145,9 @@ func (t *tokens) reload() error {
 }
 
 func (t *tokens) identify(ctx context.Context, r *stint.Request, doubt *Doubt) stint.Identity {
+	var giveUp time.Time
 	return t.firstOf(r, func(token string) stint.Identity {
-		v, err := t.lookUp(ctx, r, token)
+		v, err := t.lookUp(ctx, r, token, &giveUp)
 		doubt.Unchecked = doubt.Unchecked || errors.Is(err, errFlood)
 		if v.onlyCounts {
 			doubt.Holder = cmp.Or(doubt.Holder, v.identity)
@@ -181,8 +183,8 @@ func (t *tokens) firstOf(r *stint.Request, verify func(string) stint.Identity) s
 	return firstVerified(values, verify)
 }
 
-// lookUp returns why a token was not accepted only if that is news.
-func (t *tokens) lookUp(ctx context.Context, r *stint.Request, token string) (verdict, error) {
+// lookUp returns why a token was not accepted only if that is news. For giveUp, see [floodGuard.enter].
+func (t *tokens) lookUp(ctx context.Context, r *stint.Request, token string, giveUp *time.Time) (verdict, error) {
 	if !couldBeToken(token) {
 		return verdict{}, nil // perhaps an API key
 	}
@@ -191,7 +193,7 @@ func (t *tokens) lookUp(ctx context.Context, r *stint.Request, token string) (ve
 	if v, ok := t.cache.get(digest); ok && v.keys == keys && v.local == t.local.Load() && v.holdsAt(now, countsFor) {
 		return v.at(now), nil
 	}
-	v, err := t.verify(ctx, r, token)
+	v, err := t.verify(ctx, r, token, giveUp)
 	if v.local != nil { // a bad signature too, so that a client that repeats one does not trip the guard for its neighbours
 		t.cache.put(digest, v)
 	}
@@ -203,7 +205,7 @@ func (t *tokens) lookUp(ctx context.Context, r *stint.Request, token string) (ve
 
 // verify checks the signature last, because the other checks are cheap. The verdict is zero
 // unless it got that far. One that only counts comes with the reason.
-func (t *tokens) verify(ctx context.Context, r *stint.Request, text string) (verdict, error) {
+func (t *tokens) verify(ctx context.Context, r *stint.Request, text string, giveUp *time.Time) (verdict, error) {
 	claims := jwt.MapClaims{}
 	dot := strings.LastIndexByte(text, '.')
 	signed := text[:dot]
@@ -240,8 +242,11 @@ func (t *tokens) verify(ctx context.Context, r *stint.Request, text string) (ver
 	if len(candidates) == 0 {
 		return verdict{}, errUnknownKey
 	}
-	if t.guard.blocks(r.Client, t.clock()) {
-		return verdict{}, errFlood
+	if t.guard.floods(r.Client, t.clock()) {
+		if !t.guard.enter(ctx, giveUp) {
+			return verdict{}, errFlood
+		}
+		defer t.guard.leave(time.Now())
 	}
 	if !slices.ContainsFunc(candidates, func(key any) bool { return t.check(token.Method, signed, signature, key) == nil }) {
 		t.guard.noteFailure(r.Client, t.clock())

@@ -9,7 +9,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"log/slog"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -199,39 +198,6 @@ func TestACachedTokenIsCheckedOnceAndStillExpires(t *testing.T) {
 		}
 		if checks.Load() != 1 {
 			t.Errorf("%d signature checks", checks.Load())
-		}
-	})
-}
-
-func TestAFloodCostsFewChecksAndSparesOthers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := resolver(t, Config{JWT: &JWTConfig{Secret: []string{secret}}})
-		from := func(addr, token string) string {
-			request := fakerequest.New("", "Authorization", token)
-			request.Client = netip.MustParseAddr(addr)
-			return only(r.Resolve(t.Context(), request)).User
-		}
-		forged := func(n int) string { return sign("HS256", []byte("guess"), "", claims{"sub": n}) }
-		known := hmac(claims{"sub": "known"})
-		for range 100 {
-			from("2001:db8::1", forged(0))
-		}
-		if from("2001:db8::1", known) != "known" {
-			t.Error("one bad token, repeated, shut out its neighbour")
-		}
-		checks := countChecks(r)
-		for n := range 1000 {
-			from("2001:db8::"+strconv.Itoa(n), forged(n))
-		}
-		if checks.Load() != maxFailures-1 {
-			t.Errorf("1,000 bad tokens cost %d more checks", checks.Load())
-		}
-		if from("2001:db8::1", known) != "known" || from("192.0.2.9", hmac(claims{"sub": "far"})) != "far" {
-			t.Error("the flood shut out a known token, or another address")
-		}
-		time.Sleep(time.Second)
-		if from("2001:db8::1", hmac(claims{"sub": "new"})) != "new" {
-			t.Error("the address is still shut out after the flood")
 		}
 	})
 }
