@@ -17,6 +17,7 @@ package policy
 import (
 	"context"
 	"log/slog"
+	"os"
 	"sync"
 
 	"github.com/stint/stint"
@@ -39,6 +40,7 @@ type Policy struct {
 	guard   guard.Guard // of the service that the policy stands in front of
 	guarded stint.Gate  // the engine, and then the guard
 	path    string      // empty unless the policy came from a file
+	piped   []byte      // the text, if that file is a pipe, which can be read only once
 
 	reloading chan struct{} // holds a token during a reload, which may wait for a key file to settle
 
@@ -80,6 +82,9 @@ func (c Config) Load(path string, lim *stint.Limiter) (*Policy, error) {
 		return nil, err
 	}
 	p := &Policy{path: path, reloading: make(chan struct{}, 1)}
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		p.piped = data
+	}
 	return c.start(p, p.parseLocked(data), lim)
 }
 

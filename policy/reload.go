@@ -82,9 +82,9 @@ func (p *Policy) reload() (policyErr, keysErr error) {
 func (p *Policy) reloadRules() error {
 	p.loading.Lock()
 	defer p.loading.Unlock()
-	data, err := spec.ReadFile(p.path)
+	data, err := p.text()
 	if err != nil {
-		p.read, p.status.Error = p.fingerprintLocked(hashOfFiles(p.path), p.addressFiles.Stamp()), err.Error()
+		p.read, p.status.Error = p.fingerprintLocked(p.hashOfText(), p.addressFiles.Stamp()), err.Error()
 		return err
 	}
 	s := p.parseLocked(data)
@@ -94,6 +94,13 @@ func (p *Policy) reloadRules() error {
 	}
 	p.loadedLocked(s)
 	return nil
+}
+
+func (p *Policy) text() ([]byte, error) {
+	if p.piped != nil {
+		return p.piped, nil
+	}
+	return spec.ReadFile(p.path)
 }
 
 // parseLocked takes the fingerprint before the key files are opened, so that an
@@ -129,7 +136,7 @@ func (p *Policy) Watch(ctx context.Context) {
 	var last fingerprint
 	periodic.Every(ctx, watchEvery, func() {
 		p.loading.Lock()
-		now := p.fingerprintLocked(hashOfFiles(p.path), p.addressFiles.Stamp()) // a missing file is a change, and Reload reports it
+		now := p.fingerprintLocked(p.hashOfText(), p.addressFiles.Stamp()) // a missing file is a change, and Reload reports it
 		changed := now != p.read && !p.closed
 		p.loading.Unlock()
 		if changed && now == last {
@@ -150,6 +157,13 @@ var fingerprintSeed = maphash.MakeSeed()
 
 func (p *Policy) fingerprintLocked(policy uint64, addressStamp string) fingerprint {
 	return fingerprint{policy, hashOfFiles(p.keyFiles...), addressStamp}
+}
+
+func (p *Policy) hashOfText() uint64 {
+	if p.piped != nil {
+		return maphash.Bytes(fingerprintSeed, p.piped)
+	}
+	return hashOfFiles(p.path)
 }
 
 // hashOfFiles is [maphash.Bytes] of the files' text. It keeps none of that, as Watch reads
