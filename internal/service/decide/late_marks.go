@@ -5,9 +5,11 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -33,6 +35,8 @@ type lateMarks struct {
 	folder   string // empty for none
 	log      *slog.Logger
 	stop     func() // nil until start
+
+	unreadable []string // files that inherit has logged
 
 	sending sync.Mutex // held by send, and taken before mu
 	mu      sync.Mutex
@@ -109,19 +113,39 @@ func (l *lateMarks) send() bool {
 func (l *lateMarks) inherit(ctx context.Context) {
 	entries, _ := os.ReadDir(l.folder) // there is seldom a folder
 	for _, entry := range entries {
-		if !strings.HasSuffix(entry.Name(), marksSuffix) {
+		path := filepath.Join(l.folder, entry.Name())
+		if !strings.HasSuffix(path, marksSuffix) || slices.Contains(l.unreadable, path) {
+			continue
+		}
+		marks, err := readMarks(path)
+		if errors.Is(err, fs.ErrNotExist) { // another process has taken it
+			continue
+		}
+		if err != nil {
+			l.unreadable = append(l.unreadable, path)
+			l.log.Error("cannot read the tickets that a stopped server left unbilled; the file stays for the next start", "file", path, "error", err)
 			continue
 		}
 		if _, err := l.registry.SecretOf(ctx, l.registry.Address()); err != nil {
 			return
 		}
-		var file marksFile
-		path := filepath.Join(l.folder, entry.Name())
-		data, err := os.ReadFile(path) //nolint:gosec // in the state folder
-		if err == nil && json.Unmarshal(data, &file) == nil && file.Version == marksVersion && os.Remove(path) == nil {
-			l.add(file.Marks...)
+		if os.Remove(path) == nil {
+			l.add(marks...)
 		}
 	}
+}
+
+func readMarks(path string) ([]lateMark, error) {
+	data, err := os.ReadFile(path) //nolint:gosec // in the state folder
+	if err != nil {
+		return nil, err
+	}
+	var file marksFile
+	err = json.Unmarshal(data, &file)
+	if file.Version > marksVersion {
+		return nil, errors.New("it is from a later release")
+	}
+	return file.Marks, err
 }
 
 // close tries once more, and leaves the rest to the next process.
