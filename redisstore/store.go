@@ -158,7 +158,7 @@ func New(client redis.UniversalClient, config Config) *Store {
 	s.known.init(&s.clock)
 	s.epochs.seen = map[subject]int64{}
 	s.resets.records, _ = s.recordsOf(resetsKind)
-	s.private = hidden.Hide(savedState{s}, &tables{store: s}, newPost(s), record.Shelves(s.shelf), s.resets)
+	s.private = hidden.Hide(savedState{s}, newTables(s), newPost(s), record.Shelves(s.shelf), s.resets)
 
 	switch client := client.(type) {
 	case *redis.Client:

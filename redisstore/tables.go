@@ -24,6 +24,11 @@ import (
 type tables struct {
 	store *Store
 	durability
+	snapshots
+}
+
+func newTables(s *Store) *tables {
+	return &tables{store: s, snapshots: snapshots{wrote: make(chan struct{}, 1)}}
 }
 
 var tablesScript = sync.OnceValue(func() *script { return newScript("tables") })
@@ -62,8 +67,12 @@ func (t *tables) call(ctx context.Context, work func(context.Context) ([]string,
 	return nil, fmt.Errorf("%w: Redis: %w", ledger.ErrUnavailable, err)
 }
 
+func (t *tables) answering() bool {
+	return slices.ContainsFunc(t.store.routes.Load().lanes, (*lane).up)
+}
+
 func (t *tables) Get(ctx context.Context, table string, keys ...string) ([]string, error) {
-	if !slices.ContainsFunc(t.store.routes.Load().lanes, (*lane).up) { // a decision may be waiting
+	if !t.answering() { // a decision may be waiting
 		return nil, fmt.Errorf("%w: Redis is not answering", ledger.ErrUnavailable)
 	}
 	values := make([]string, 0, len(keys))

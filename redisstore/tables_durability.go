@@ -39,8 +39,7 @@ type durability struct {
 	replicated               atomic.Bool // the primary had a replica in step when it was last asked
 	unconfirmed              atomic.Bool // the primary may have writes that a failover would undo
 	evicts                   atomic.Bool // the primary may drop keys that never expire
-
-	warnedOfLoss, warnedOfInfo atomic.Bool
+	warnedOfInfo             atomic.Bool
 }
 
 // write runs a step at most once. If Redis has replicas, it succeeds only when one of
@@ -54,6 +53,7 @@ func (t *tables) write(ctx context.Context, vital bool, keys []string, args ...a
 				return nil, err
 			}
 		}
+		defer t.noteWrite() // even one that fails may have run
 		reply, err := t.writeOnce(ctx, keys, args)
 		cluster, isCluster := t.store.client.(*redis.ClusterClient)
 		for isCluster && fromRedis(err) && mentions(err, "MOVED", "ASK ", "TRYAGAIN") && ctx.Err() == nil { // nothing ran
@@ -117,8 +117,8 @@ func (t *tables) primary(ctx context.Context) redis.UniversalClient {
 	return t.store.client
 }
 
-// watch starts the worker that inspects Redis and ends abandoned loads. A store
-// whose tables are never used does not run it.
+// watch starts the workers that ask for snapshots, inspect Redis and end abandoned loads.
+// A store whose tables are never used does not run them.
 func (t *tables) watch() {
 	t.watching.Do(func() {
 		s := t.store
@@ -127,6 +127,7 @@ func (t *tables) watch() {
 		if s.closed.Load() {
 			return
 		}
+		s.workers.Go(t.keepSaved)
 		s.workers.Go(func() {
 			s.every(0, watchEvery, func() {
 				_, _ = t.call(s.ctx, func(ctx context.Context) ([]string, error) {
@@ -143,9 +144,9 @@ func (t *tables) watch() {
 // Redis has lately lost its last. It learns nothing if the user may not run INFO.
 func (t *tables) checkReplicas(ctx context.Context) error {
 	info := redis.NewInfoCmd(ctx, "info", "replication")
-	if err := t.primary(ctx).Process(ctx, info); isRefused(err) && !mentions(err, "BUSY", "LOADING") {
+	if err := t.primary(ctx).Process(ctx, info); isForbidden(err) {
 		if !t.warnedOfInfo.Swap(true) {
-			t.store.config.Logger.Warn("Redis refuses INFO, so changes to accounts do not wait for a replica; give its user +info and +wait", "error", err)
+			t.store.config.Logger.Warn("Redis refuses INFO, so changes to accounts wait for no replica and cause no snapshot; give its user +info, +wait and +bgsave", "error", err)
 		}
 		t.inspected.Store(true)
 		return nil
@@ -206,14 +207,11 @@ func (t *tables) refuseIfEvicting(ctx context.Context) error {
 	return err
 }
 
-// checkSettings learns of the ways in which Redis could lose the tables.
+// checkSettings learns whether Redis could evict the tables.
 func (t *tables) checkSettings(ctx context.Context) {
 	info := redis.NewInfoCmd(ctx, "info")
-	if err := t.primary(ctx).Process(ctx, info); err != nil && (!isRefused(err) || mentions(err, "BUSY", "LOADING")) {
+	if err := t.primary(ctx).Process(ctx, info); err != nil && !isForbidden(err) {
 		return
-	}
-	if info.Item("Persistence", "aof_enabled") == "0" && !t.warnedOfLoss.Swap(true) {
-		t.store.config.Logger.Warn("Redis does not persist each write, so its restart can lose accounts, API keys and metered usage; set appendonly to yes")
 	}
 	t.evicts.Store(strings.HasPrefix(info.Item("Memory", "maxmemory_policy"), "allkeys") && info.Item("Memory", "maxmemory") != "0")
 	t.settingsKnown.Store(true)

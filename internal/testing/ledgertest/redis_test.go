@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -281,26 +279,4 @@ func TestARedisThatCouldEvictAccountsIsGivenNone(t *testing.T) {
 	}
 	server.Do("config", "set", "maxmemory-policy", "noeviction")
 	apply(t, l, ledger.Put("t", "k", "v"))
-}
-
-func TestARedisThatCouldLoseAccountsIsNamed(t *testing.T) {
-	t.Parallel()
-	for want, settings := range map[string][]string{
-		"does not persist": {"appendonly no"},
-		"":                 {"appendonly yes"},
-	} {
-		log := must(os.Create(filepath.Join(t.TempDir(), "log")))
-		defer log.Close()
-		l := openRedis(t, redistest.Start(t, settings...).URL(), redisstore.Config{Logger: slog.New(slog.NewTextHandler(log, nil))})
-		apply(t, l, ledger.Put("t", "k", "v"))
-		var got string
-		for deadline := time.Now().Add(2 * time.Second); ; time.Sleep(10 * time.Millisecond) {
-			if got = string(must(os.ReadFile(log.Name()))); strings.Contains(got, want) || time.Now().After(deadline) {
-				break
-			}
-		}
-		if !strings.Contains(got, want) || strings.Count(got, "API keys") != min(len(want), 1) {
-			t.Errorf("%v: the log is %q, want %q", settings, got, want)
-		}
-	}
 }

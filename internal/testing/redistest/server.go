@@ -103,6 +103,12 @@ func (s *Server) CPU() (total time.Duration) {
 	return total
 }
 
+// Snapshot returns the bytes of the server's last snapshot, or "" if it has none.
+func (s *Server) Snapshot() string {
+	data, _ := os.ReadFile(filepath.Join(s.dir, "dump.rdb"))
+	return string(data)
+}
+
 // Kill is kill -9.
 func (s *Server) Kill() { s.process.Kill() }
 
