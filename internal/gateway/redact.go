@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"encoding/binary"
 	"errors"
 	"io"
 	"strings"
@@ -28,7 +29,7 @@ func (x *exchange) redactBody(res *wire.Response) error {
 	default:
 		return errUnsearchable
 	}
-	res.Body = &redactedBody{ResponseBody: res.Body, from: body, masker: x.route.Masker()}
+	res.Body = &redactedBody{ResponseBody: res.Body, from: body, masker: x.route.Masker(), frames: framesOf(res.Header.Get("Content-Type"))}
 	return nil
 }
 
@@ -36,6 +37,7 @@ type redactedBody struct {
 	wire.ResponseBody
 	from   io.Reader
 	masker upstream.Masker
+	frames frames
 	ready  []byte // masked, and not yet returned
 	err    error
 }
@@ -43,11 +45,54 @@ type redactedBody struct {
 func (b *redactedBody) Read(dst []byte) (n int, err error) {
 	for len(b.ready) == 0 && b.err == nil && len(dst) > 0 {
 		n, b.err = b.from.Read(dst)
-		b.ready = b.masker.Mask(dst[:n], errors.Is(b.err, io.EOF))
+		b.ready = b.masker.Mask(dst[:n], b.frames.endWith(dst[:n]) || errors.Is(b.err, io.EOF))
 	}
 	n = copy(dst, b.ready)
 	if b.ready = b.ready[n:]; len(b.ready) > 0 {
 		return n, nil
 	}
 	return n, b.err
+}
+
+// frames follows a stream of messages that start with their lengths. Such a message may end in a
+// letter, which must not wait for the next one.
+type frames struct {
+	size int // of a message's head, which ends with the length. It is 0 for other streams, and -1 if each piece is a message
+	// counted is how much of the head is included in that length.
+	counted int64
+
+	head [5]byte
+	read int   // of head
+	left int64 // of the message
+}
+
+func framesOf(contentType string) frames {
+	switch {
+	case strings.HasPrefix(contentType, "application/vnd.amazon.eventstream"):
+		return frames{size: 4, counted: 4}
+	case strings.HasPrefix(contentType, "application/grpc-web-text"): // in base64, which has no secret as it is written
+		return frames{size: -1}
+	case strings.HasPrefix(contentType, "application/grpc"), strings.HasPrefix(contentType, "application/connect+"):
+		return frames{size: 5}
+	}
+	return frames{}
+}
+
+// endWith takes the next piece, and reports whether a message ends with it.
+func (f *frames) endWith(piece []byte) bool {
+	if f.size <= 0 {
+		return f.size < 0
+	}
+	for len(piece) > 0 {
+		if f.left > 0 {
+			n := min(f.left, int64(len(piece)))
+			f.left, piece = f.left-n, piece[n:]
+			continue
+		}
+		n := copy(f.head[f.read:f.size], piece)
+		if f.read, piece = f.read+n, piece[n:]; f.read == f.size {
+			f.read, f.left = 0, int64(binary.BigEndian.Uint32(f.head[f.size-4:]))-f.counted
+		}
+	}
+	return f.read == 0 && f.left <= 0
 }

@@ -3,22 +3,19 @@ package upstream
 import (
 	"bytes"
 	"slices"
+	"strings"
 )
 
-const (
-	// mask stands for a secret. One that is shorter is not looked for, as it would be found by chance.
-	mask = "(secret)"
-	// holdFrom is how much of a secret's start a piece must end with for that to be held back. With
-	// less, a stream would often stall on a chance match. So a secret that is split may show 3 bytes.
-	holdFrom = 4
-)
+// mask stands for a secret. One that is shorter is not looked for, as it would be found by chance.
+const mask = "(secret)"
 
 // A Masker overwrites an upstream's secrets in text that arrives in pieces. The text keeps its length.
+//
+// It holds back the word that a piece ends in, whether or not a secret starts so. If that depended on
+// the secret, a caller who has its own text echoed could see where the pieces end, and guess byte by byte.
 type Masker struct {
 	secrets [][]byte
-	// tail is the end of the text so far, if a secret starts so. Its first sent bytes have been returned.
-	tail []byte
-	sent int
+	held    []byte
 }
 
 // Masker starts on a new text.
@@ -38,14 +35,16 @@ func (u *Upstream) searched() (secrets [][]byte) {
 	return secrets
 }
 
-// Mask takes the next piece, which it may change, and returns what can be sent.
+// Mask takes the next piece, which it may change, and returns what can be sent. After the last piece
+// of a text or of a message, nothing is held back.
 func (m *Masker) Mask(piece []byte, last bool) []byte {
-	text, sent := piece, m.sent
-	if len(m.tail) > 0 {
-		text = slices.Concat(m.tail, piece)
+	text := piece
+	if len(m.held) > 0 {
+		text = slices.Concat(m.held, piece)
 	}
-	open := 0
+	longest := 0
 	for _, secret := range m.secrets {
+		longest = max(longest, len(secret))
 		for rest := text; ; {
 			at := bytes.Index(rest, secret)
 			if at < 0 {
@@ -56,28 +55,16 @@ func (m *Masker) Mask(piece []byte, last bool) []byte {
 			rest = rest[at+len(secret):]
 		}
 	}
-	for _, secret := range m.secrets {
-		if !last {
-			open = max(open, overlap(text, secret))
-		}
-	}
 	end := len(text)
-	if open >= holdFrom {
-		end = max(end-open, sent)
+	for !last && end > max(len(text)-longest+1, 0) && m.inWord(text[end-1]) {
+		end--
 	}
-	m.tail, m.sent = append(m.tail[:0], text[len(text)-open:]...), end-(len(text)-open)
-	return text[sent:end]
+	m.held = append(m.held[:0], text[end:]...)
+	return text[:end]
 }
 
-// overlap is the length of the longest end of text with which secret starts.
-func overlap(text, secret []byte) int {
-	for end := text[max(len(text)-len(secret), 0):]; ; end = end[1:] {
-		at := bytes.IndexByte(end, secret[0])
-		if at < 0 {
-			return 0
-		}
-		if end = end[at:]; bytes.HasPrefix(secret, end) {
-			return len(end)
-		}
-	}
+// inWord is true of the bytes that keys are usually written in, and of any other that a secret has.
+func (m *Masker) inWord(c byte) bool {
+	return plainByte(c) != '-' || strings.IndexByte(`-_.~+/=%\`, c) >= 0 ||
+		slices.ContainsFunc(m.secrets, func(secret []byte) bool { return bytes.IndexByte(secret, c) >= 0 })
 }
