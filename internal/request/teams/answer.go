@@ -16,9 +16,10 @@ type Sealer struct {
 	lastID, lastSealed string
 }
 
-// Sealer is nil if the answer has nothing to seal, as with a plain chat.
+// Sealer is for a successful answer. It is nil if that has nothing to seal, as with a plain chat.
 func (c *Call) Sealer() *Sealer {
-	if c.use == calls || c.use == chats && !c.woken.Load() || c.use == converses && c.ownItems || c.use == downloads && c.mark != markOutput {
+	c.forgetDeleted()
+	if c.use == calls || c.borrows || c.use == chats && !c.woken.Load() || c.use == converses && c.ownItems || c.use == downloads && c.mark != markOutput {
 		return nil
 	}
 	s := &Sealer{call: c}
@@ -73,6 +74,8 @@ func (c *Call) seal(value string, mark byte) string {
 		return value
 	case id == Bare(c.inPath):
 		return collection + c.inPath
+	case mark == markPlain:
+		mark = c.markOf(id)
 	}
 	return value + string(c.account.sealing().seal(c.team, id, mark))
 }

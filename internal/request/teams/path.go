@@ -88,6 +88,7 @@ func (c *Call) openPath(ctx context.Context, method, path string) (string, error
 	}
 	c.google = rest[0] == "cachedContents" || rest[0] == "files" && (segments[0] == "upload" || len(version) > 2 && segments[from-1] != "openai")
 	c.ownItems = rest[0] == "realtime" || rest[0] == "interactions"
+	c.makesFile = e.use == uploads || rest[0] == "uploads" && rest[len(rest)-1] == "complete"
 
 	for i, want := range e.segments {
 		if want[0] != '#' {
@@ -102,11 +103,19 @@ func (c *Call) openPath(ctx context.Context, method, path string) (string, error
 		if err != nil {
 			return "", err
 		}
+		if c.inPath == "" {
+			c.borrows = mark == markShared && rest[0] != "vector_stores" && rest[0] != "containers"
+		}
 		c.inPath, c.mark = id, mark
 		rest[i] = url.PathEscape(bare) + want[1:]
 	}
 	if c.inPath == "" {
 		return path, nil
+	}
+	if rest[0] == "files" && method == http.MethodDelete {
+		if err := c.checkMaker(ctx); err != nil {
+			return "", err
+		}
 	}
 	return "/" + strings.Join(segments, "/"), nil
 }
@@ -119,6 +128,9 @@ func (c *Call) openQuery(ctx context.Context, query string) (string, error) {
 		name, _ := url.QueryUnescape(written) // a broken one was refused as a disguise
 		if _, more, found := strings.Cut(pair, ";"); found && strings.Contains(more, "=") {
 			return "", unreadable("servers differ on a ; in a query, so write it as %%3B")
+		}
+		if strings.HasPrefix(name, "$") && name != "$alt" && !c.sharedPath { // at Google, these can stand for a body or a header
+			return "", unreadable("a provider may read %.40q in a query as another part of the request, so leave it out", name)
 		}
 		w := c.checker(ctx, document)
 		r := w.enterField(name)

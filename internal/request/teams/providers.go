@@ -41,7 +41,7 @@ var endpoints = parseEndpoints([]endpointRow{
 		model/*/converse model/*/converse-stream model/*/invoke model/*/invoke-with-response-stream model/*/count-tokens
 		chat generate generate_stream embed classify complete completion embedding infill score tokenize detokenize
 		api/chat api/generate api/embed api/embeddings api/show`},
-	{calls, "GET", `models models/* models/*/* api/tags api/version health skills/#/versions skills/#/versions/*`},
+	{calls, "GET", `models models/* models/*/* models/*/*/endpoints api/tags api/version health skills/#/versions skills/#/versions/*`},
 	{calls, "POST DELETE", `skills/#/versions skills/#/versions/*`},
 
 	{keeps, "POST", `responses responses/compact responses/#/cancel chat/completions/# interactions interactions/#/cancel
@@ -66,15 +66,20 @@ var (
 	// afterVersion are the parts of a prefix that may follow its version, in this order.
 	afterVersion = splitPaths(`openai deployments/* projects/*/locations/* publishers/* endpoints/*`)
 	// beforeVersion are the words that may come before it.
-	beforeVersion = strings.Fields(`api openai anthropic gemini google upload download inference compatible-mode compatibility paas engines serving-endpoints`)
+	beforeVersion = strings.Fields(`api beta openai anthropic gemini google upload download inference compatible-mode compatibility paas engines serving-endpoints`)
 
 	googleCollection = regexp.MustCompile(`^(https?://[\w.:-]+/v1\w*/)?(projects/[\w-]+/locations/[\w-]+/)?(files|cachedContents|fileSearchStores|ragCorpora)/`)
 	// privateLink fits the addresses that a provider reads with the account's rights, and not from the public web.
-	privateLink = regexp.MustCompile(`(?i)^\s*((gs|s3|bq):|/*files/|[a-z0-9-]{1,70}\s*$)|generativelanguage\.|/v1\w*/files/`)
+	privateLink = regexp.MustCompile(`(?i)^\s*((gs|s3|bq):|/*files/|[a-z0-9-]{1,70}\s*$)|generativelanguage\.`)
+	// googleFile fits a file's address at any host. It counts only in Google's fields, as many sites have such paths.
+	googleFile = regexp.MustCompile(`(?i)/v1\w*/files/`)
 	// madeUpItem fits the IDs that callers invent for items that they write out in full. A provider's own are longer.
-	madeUpItem = regexp.MustCompile(`^((msg|fc|fco)_[\w-]{0,15}|__fake_id__)$`)
+	// The output of a local shell has the ID of its tool call, which is never sealed.
+	madeUpItem = regexp.MustCompile(`^((msg|fc|fco)_[\w-]{0,15}|(fc_)?call_[\w-]+|__fake_id__)$`)
 	// keywords stand where an ID could, and name nothing that is stored.
 	keywords = []string{"", "auto", "none", "remote"}
+	// holdNoFiles are the shared things that bring no other file into an answer.
+	holdNoFiles = []string{"file*", "skill*", "uprof*"}
 )
 
 const (
@@ -115,9 +120,9 @@ const (
 
 // inRequests has the last name or two of a value's path, or after $ all of it. Arrays add nothing to a path.
 var inRequests = roles(map[role]string{
-	anID: `file_id file_ids part_ids previous_response_id conversation conversation.id vector_store_id vector_store_ids
+	anID: `file_id file_ids part_ids previous_response_id conversation conversation.id $.conversation_id vector_store_id vector_store_ids
 		container container.id container_id prompt.id audio.id video.id approval_request_id tunnel_id training_file validation_file
-		previous_message_id user_profile_id vault_ids
+		voice.id previous_message_id user_profile_id vault_ids
 		cachedContent fileSearchStoreNames ragCorpus ragCorpora datastore sessionResumption.handle previous_interaction_id
 		$.environment environment_id`,
 	anItem:     `input.id items.id`,
@@ -126,14 +131,15 @@ var inRequests = roles(map[role]string{
 	aLink:      `fileUri uri gcsUri s3Uri file_url image_url image_url.url`,
 	ownData: `metadata labels attributes parameters parametersJsonSchema schema input_schema output_schema input_examples
 		response_format responseSchema responseJsonSchema inputSchema arguments args content.input toolUse.input content.json
-		functionResponse.response functionResponses.response tools.annotations tools.headers $.documents $.format guided_json json_schema`,
-	chosenID: `$.file.name $.request_id`,
+		functionResponse.response functionResponses.response tools.annotations tools.headers $.documents $.format guided_json json_schema
+		parsed parsed_arguments parsed_output document.data tool_results.outputs $.chat_template_kwargs $.structured_outputs`,
+	chosenID: `$.id $.file.name $.request_id`,
 	wakes:    `$.store $.audio $.thread $.diagnostics`,
 	toolType: `$.tools.type`,
 })
 
 // namedByCaller holds values under names that the caller chooses, so those names mean nothing.
-const namedByCaller = "variables"
+const namedByCaller = ".variables"
 
 // inQueries adds to inRequests, where an answer may be sealed.
 var inQueries = roles(map[role]string{anID: `after before after_id before_id call_id ` + uploadParameter})

@@ -25,6 +25,9 @@ const formAhead = 1 << 20
 // maxEchoed bounds the memory for the IDs in a request's tools.
 const maxEchoed = 256
 
+// plainJSON are the values of Content-Type that are passed on as they came.
+var plainJSON = []string{"application/json", "", "application/json; charset=utf-8", "application/json;charset=utf-8"}
+
 // A Call is one request of a team, which [Account.Check] has passed so far.
 type Call struct {
 	// Path and Query are the request's, without seals.
@@ -44,6 +47,11 @@ type Call struct {
 	// inPath is the last ID in the path, with its seal, and mark is that seal's.
 	inPath string
 	mark   byte
+	// borrows says that the path is that of a shared thing. The IDs in its answer are those of the team that made it.
+	borrows   bool
+	makesFile bool
+	// ends is the key in madeTable of the file that is being deleted.
+	ends string
 
 	// The body sets these, perhaps while the answer is read.
 	woken, holdsCalls atomic.Bool
@@ -102,7 +110,7 @@ func (c *Call) checkBody(ctx context.Context, r *stint.Request, length int64) (e
 		return nil
 	}
 	ctx = context.WithoutCancel(ctx) // the rest of the body is read after the gate has answered
-	// With a form's type, a provider could find fields in the text of JSON's strings.
+	// With another type or charset, a provider could find fields in the text of JSON's strings.
 	body := Body{Length: length, ContentType: "application/json"}
 	open := func(from io.Reader) io.Reader { return &walked{from: from, walker: c.checker(ctx, document)} }
 	limit, isForm := bodyfield.MaxLimit, false
@@ -125,7 +133,7 @@ func (c *Call) checkBody(ctx context.Context, r *stint.Request, length int64) (e
 		case !isForm:
 			var changes bool
 			if changes, err = c.checkJSON(ctx, data, whole); whole {
-				body.Length, same = int64(len(data)), !changes && !strings.Contains(strings.ToLower(contentType), "form")
+				body.Length, same = int64(len(data)), !changes && slices.Contains(plainJSON, strings.ToLower(contentType))
 			}
 		}
 	})
@@ -194,15 +202,21 @@ func (c *checker) roleAt(w *walker) role {
 	if r == noRole {
 		r = inRequests[string(path[last+1:])]
 	}
-	if string(path[parent:last]) == namedByCaller || r == anItem && c.ownItems || r == chosenID && c.use <= chats {
+	if r == noRole || isVariable(path[:last]) || r == anItem && c.ownItems || r == chosenID && c.use <= chats {
 		return noRole
 	}
 	return r
 }
 
+// isVariable takes the path to a value's parent. That may be a variable which the caller has named "variables".
+func isVariable(parent []byte) bool {
+	above, found := bytes.CutSuffix(parent, []byte(namedByCaller))
+	return found && !bytes.HasSuffix(above, []byte(namedByCaller))
+}
+
 func (c *checker) other(r role, first byte) error {
 	switch {
-	case r == noRole || r == ownData || first == 'n' || first == 'f' || c.sharedPath:
+	case r == noRole || r == ownData || first == 'n' || r == wakes && first == 'f' || c.sharedPath:
 	case r == wakes:
 		c.woken.Store(true)
 	case r != toolType && first != '{' && first != '[':
@@ -227,7 +241,7 @@ func (c *checker) check(w *walker, r role, value string) (string, error) {
 	case r == wakes, r == toolType && value != "function" && value != "custom":
 		c.woken.Store(true)
 		return value, nil
-	case r == noRole, r == ownData, r == toolType, slices.Contains(keywords, value), r == aLink && isPublic(value),
+	case r == noRole, r == ownData, r == toolType, slices.Contains(keywords, value), r == aLink && isPublic(value, w.path),
 		r == aSkill && !strings.Contains(strings.ToLower(value), customSkill) && Bare(value) == value:
 		return value, nil
 	case r == chosenID:
@@ -250,14 +264,15 @@ func (c *checker) check(w *walker, r role, value string) (string, error) {
 	return bare, err
 }
 
-func isPublic(link string) bool {
+func isPublic(link string, path []byte) bool {
 	if strings.HasPrefix(link, "data:") {
 		return true
 	}
 	if plain, err := url.PathUnescape(link); err == nil {
 		link = plain
 	}
-	return !privateLink.MatchString(link)
+	atGoogle := bytes.HasSuffix(path, []byte("uri")) || Bare(link) != link
+	return !privateLink.MatchString(link) && (!atGoogle || !googleFile.MatchString(link))
 }
 
 // walked reads JSON through a walker.

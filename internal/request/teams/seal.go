@@ -40,6 +40,7 @@ const (
 	markPlain  = 't'
 	markInput  = 'b' // a file whose lines were checked as the calls of a batch
 	markOutput = 'o' // a file of a batch's answers, which the provider wrote
+	markSeen   = 'r' // perhaps a file of a shared thing, as makers.go explains
 	markShared = '*' // never in a seal
 )
 
@@ -95,10 +96,7 @@ func (k *keyring) SetSecret(secret string, l ledger.Ledger) {
 func (k *keyring) sealing() *key {
 	current, now := k.current(), time.Now()
 	if due := k.storeAt.Load(); now.UnixNano() >= due && k.storeAt.CompareAndSwap(due, now.Add(storeRetry).UnixNano()) {
-		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
-		defer cancel()
-		put := ledger.Put(keysTable, k.host+"/"+current.name, hex.EncodeToString(current.bytes))
-		if _, err := k.ledger.Apply(ctx, ledger.Batch{Ops: []ledger.Op{put}}); err == nil {
+		if k.store(keysTable, k.host+"/"+current.name, hex.EncodeToString(current.bytes)) == nil {
 			k.storeAt.Store(now.Add(storeEvery).UnixNano())
 		}
 	}

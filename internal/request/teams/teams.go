@@ -1,6 +1,6 @@
 // Package teams keeps apart the teams that share one account at a model provider.
 //
-// Stint stores no record of who owns what. It appends a seal to each ID that the provider
+// Stint needs no record of who may use what. It appends a seal to each ID that the provider
 // gives a team, and takes an ID from a team only with that team's seal on it:
 //
 //	research uploads a file   the provider says file-9X, and research is told file-9Xst1c04e…
@@ -36,6 +36,8 @@ const Everything = "all"
 type Account struct {
 	keyring
 	sharedIDs, sharedPaths []string
+	// lendsFiles says that a shared thing may have files of its own.
+	lendsFiles bool
 }
 
 // CheckShared reports what is wrong with an entry of an upstream's shared list.
@@ -58,6 +60,7 @@ func NewAccount(host string, shared []string) *Account {
 		} else {
 			_, id := splitName(Bare(entry))
 			a.sharedIDs = append(a.sharedIDs, id)
+			a.lendsFiles = a.lendsFiles || !listed(holdNoFiles, id)
 		}
 	}
 	return a

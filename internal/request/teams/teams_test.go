@@ -38,13 +38,17 @@ func accountWith(secret string, l ledger.Ledger, shared ...string) *Account {
 
 // sealed puts research's seal in the place of each §.
 func sealed(text string) string {
+	mark := byte(markSeen)
+	if strings.Contains(text, "/v1beta/files") { // Google's
+		mark = markPlain
+	}
 	for {
 		before, after, found := strings.Cut(text, "§")
 		if !found {
 			return text
 		}
 		id := before[strings.LastIndexAny(before, `"/= `)+1:]
-		text = before + string(account().current().seal(teamOf(research), id, markPlain)) + after
+		text = before + string(account().current().seal(teamOf(research), id, mark)) + after
 	}
 }
 
@@ -387,8 +391,11 @@ func TestASealOutlastsAnOutageAndANewSecret(t *testing.T) {
 
 // Teams store sealed IDs, so this one must open in every later release.
 func TestTheFormatOfASealStays(t *testing.T) {
-	if got := sealed("file-a§"); got != "file-ast17234f9410ee9c84e12b60d" {
+	if got := "file-a" + account().current().seal(teamOf(research), "file-a", markPlain); got != "file-ast17234f9410ee9c84e12b60d" {
 		t.Errorf("got %s", got)
+	}
+	if got := (&Call{account: account(), team: teamOf(research)}).madeKey("file-a"); got != "xyHVmJQkTipKMuvSDinYBS3c" {
+		t.Errorf("its upload is recorded as %s", got)
 	}
 }
 
@@ -403,5 +410,15 @@ func BenchmarkCheckAChat(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func BenchmarkSealAPiece(b *testing.B) {
+	s := send(account(), research, "POST /v1/responses", `{}`).Sealer()
+	piece := []byte("event: response.output_text.delta\n" + `data: {"type":"response.output_text.delta","sequence_number":12,"item_id":"msg_` +
+		strings.Repeat("0a", 25) + `","output_index":0,"content_index":0,"delta":" word","logprobs":[],"obfuscation":"sY3abcdefgh"}` + "\n\n")
+	b.ReportAllocs()
+	for b.Loop() {
+		s.Seal(piece, false)
 	}
 }

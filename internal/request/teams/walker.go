@@ -2,6 +2,7 @@ package teams
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -55,6 +56,8 @@ type walker struct {
 	stack []level
 	// skipping is the depth of the ownData that is open, or 0.
 	skipping int
+	// beyond counts the levels past maxDepth that are open in loose text. Nothing in them has a role.
+	beyond int
 
 	word            []byte
 	held            int // how much of word has not been copied
@@ -91,7 +94,7 @@ func (w *walker) feed(out, data []byte) (_ []byte, err error) {
 	copied := 0
 	for i := 0; i < len(data) && err == nil; {
 		if w.state != inString {
-			if err = w.step(data[i]); w.syntax == loose && (errors.Is(err, errSyntax) || errors.Is(err, errDepth)) {
+			if err = w.step(data[i]); w.syntax == loose && errors.Is(err, errSyntax) {
 				err = w.giveUpLine(data[i])
 			}
 			i++
@@ -108,7 +111,7 @@ func (w *walker) feed(out, data []byte) (_ []byte, err error) {
 		}
 		if i += n; closed {
 			i++
-			w.endString()
+			err = cmp.Or(err, w.endString())
 		}
 	}
 	return w.emit(out, data[copied:]), err
@@ -126,7 +129,10 @@ func (w *walker) emit(out, data []byte) []byte {
 func (w *walker) hold(out []byte, n int, closed bool) (_ []byte, used int, err error) {
 	earlier := w.held
 	if len(w.word) > maxWord {
-		_, err = w.visitor.text(w, w.role, unquoteStart(w.word)+"…")
+		var start string
+		if start, err = w.unquoteStart(); err == nil {
+			_, err = w.visitor.text(w, w.role, start+"…")
+		}
 		w.role, w.held = noRole, 0
 		return w.emit(out, w.word[:earlier]), 0, err
 	}
@@ -134,7 +140,10 @@ func (w *walker) hold(out []byte, n int, closed bool) (_ []byte, used int, err e
 		return out, n, nil
 	}
 	w.held = 0
-	value := unquote(w.word)
+	value, err := w.unquote(w.word)
+	if err != nil {
+		return w.emit(out, w.word), n, err
+	}
 	replaced, err := w.visitor.text(w, w.role, value)
 	if err != nil || replaced == value {
 		return w.emit(out, w.word), n, err
@@ -173,34 +182,42 @@ func (w *walker) stringEnd(data []byte) (n int, closed bool) {
 	}
 }
 
-func (w *walker) endString() {
+func (w *walker) endString() (err error) {
 	if w.state = afterValue; w.isName {
 		top := w.top()
 		top.members++
 		w.state, w.path = beforeColon, w.path[:top.path]
-		if bytes.IndexByte(w.word, '\\') >= 0 {
-			w.word = []byte(unquote(w.word))
+		if bytes.IndexByte(w.word, '\\') >= 0 && len(w.word) <= maxWord { // a longer name has no role
+			var name string
+			name, err = w.unquote(w.word)
+			w.word = []byte(name)
 		}
 		w.enter(w.word)
 	}
 	w.role, w.isName = noRole, false
+	return err
 }
 
-func unquote(written []byte) (text string) {
-	if bytes.IndexByte(written, '\\') < 0 || json.Unmarshal([]byte(`"`+string(written)+`"`), &text) != nil {
-		return string(written)
+// unquote refuses an escape that JSON lacks, since a lenient provider reads \C as C.
+func (w *walker) unquote(written []byte) (text string, err error) {
+	switch {
+	case bytes.IndexByte(written, '\\') < 0:
+	case json.Unmarshal([]byte(`"`+string(written)+`"`), &text) == nil:
+		return text, nil
+	case w.syntax != loose:
+		err = errSyntax
 	}
-	return text
+	return string(written), err
 }
 
 // unquoteStart is for a string that is cut off, perhaps in the middle of an escape.
-func unquoteStart(written []byte) string {
+func (w *walker) unquoteStart() (text string, err error) {
 	for cut := range len(`\u0000`) {
-		if text := unquote(written[:len(written)-cut]); len(text) < len(written)-cut {
-			return text
+		if text, err = w.unquote(w.word[:len(w.word)-cut]); err == nil {
+			break
 		}
 	}
-	return string(written)
+	return text, err
 }
 
 // enter adds a name to the path. It folds it, since Google takes file_uri for fileUri, and Go's servers ignore case.
@@ -245,6 +262,10 @@ func (w *walker) top() *level { return &w.stack[len(w.stack)-1] }
 
 // step takes a byte that is outside any string.
 func (w *walker) step(c byte) error {
+	if w.beyond > 0 {
+		w.stepBeyond(c)
+		return nil
+	}
 	literal := 'a' <= c|0x20 && c|0x20 <= 'z' || '0' <= c && c <= '9' || c == '-' || c == '+' || c == '.'
 	switch w.state {
 	case inBrokenLine:
@@ -291,6 +312,19 @@ func (w *walker) step(c byte) error {
 	return nil
 }
 
+// stepBeyond only looks for the end of a value that nests too deeply. To go on at the next
+// line would take what is inside it, which a caller may have written, for a new answer.
+func (w *walker) stepBeyond(c byte) {
+	switch w.state = afterValue; c {
+	case '"':
+		w.state = inString
+	case '{', '[':
+		w.beyond++
+	case '}', ']':
+		w.beyond--
+	}
+}
+
 func (w *walker) beginValue(c byte) error {
 	r := noRole
 	if w.skipping == 0 {
@@ -303,7 +337,10 @@ func (w *walker) beginValue(c byte) error {
 		}
 		return nil
 	case '{', '[':
-		if len(w.stack) == maxDepth {
+		if len(w.stack) == maxDepth && w.syntax == loose {
+			w.beyond = 1
+			return nil
+		} else if len(w.stack) == maxDepth {
 			return errDepth
 		}
 		w.stack = append(w.stack, level{array: c == '[', path: len(w.path)})
@@ -343,6 +380,6 @@ func (w *walker) end(out []byte) ([]byte, error) {
 		return out, errSyntax
 	}
 	w.path, w.stack, w.skipping, w.state = w.path[:1], w.stack[:0], 0, beforeValue
-	w.role, w.held, w.isName, w.escaped = noRole, 0, false, false
+	w.role, w.held, w.beyond, w.isName, w.escaped = noRole, 0, 0, false, false
 	return out, nil
 }
