@@ -1,12 +1,15 @@
 // Llm measures what "cost: llm" adds to a gateway that has 1,000 chat streams open. One gateway
-// only counts requests. The other also has a limit of tokens, a metered budget in money and ask_usage.
+// only counts requests. The second also has a limit of tokens, a metered budget in money and ask_usage.
+// The third also holds the provider's key, so it keeps teams apart and searches each piece for that key.
 package main
 
 import (
 	"flag"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/stint/stint/bench/internal/compare"
@@ -25,7 +28,9 @@ const (
 rules:
   - {name: requests, by: ip, rate: 1M/min}`
 
-	metering = `upstreams: [{name: provider, url: %q, ask_usage: true}]
+	metering = `upstreams: [{name: provider, url: %q, ask_usage: true}]` + budgets
+	lending  = `upstreams: [{name: provider, url: %q, ask_usage: true, anonymous: allow, headers: {Authorization: {env: PROVIDER_KEY, scheme: Bearer}}}]` + budgets
+	budgets  = `
 prices: {"gpt-4o-mini*": {input: 0.15, cached_input: 0.075, output: 0.60}, default: {input: 5, output: 15}}
 rules:
   - {name: requests, by: ip, rate: 1M/min}
@@ -41,15 +46,18 @@ func main() {
 	runtime.GOMAXPROCS(1) // the other core is the gateway's
 	compare.Run(func(t *compare.T) {
 		provider := startProvider(t)
-		var without, with samples
+		compare.Must(os.Setenv("PROVIDER_KEY", "sk-proj-"+strings.Repeat("aB3-xY9_", 20))) // as long as OpenAI's
+		var without, with, withKey samples
 		for range *rounds {
 			without.measure(t, counting, provider)
 			with.measure(t, metering, provider)
+			withKey.measure(t, lending, provider)
 		}
 		table := compare.NewTable("gateway", "a piece's delay, median (ms)", "p99 (ms)", "CPU for a piece (µs)", "memory for a stream (KB)")
 		m := compare.Median
 		table.Row("counts requests", m(without.medianMillis), m(without.p99Millis), m(without.cpuMicros), m(without.kilobytes))
 		table.Row("meters tokens and money", m(with.medianMillis), m(with.p99Millis), m(with.cpuMicros), m(with.kilobytes))
+		table.Row("also holds the provider's key", m(withKey.medianMillis), m(withKey.p99Millis), m(withKey.cpuMicros), m(withKey.kilobytes))
 		table.Print(fmt.Sprintf("Language models: %s chat streams at once, on 1 core", compare.Number(float64(*streams))))
 
 		delay := m(with.p99Millis) - m(without.p99Millis)
@@ -74,7 +82,7 @@ func (s *samples) measure(t *compare.T, policy, provider string) {
 	if want := *streams * *pieces; len(delays) != want {
 		t.Fatalf("%d pieces arrived, and not %d\n%s", len(delays), want, gateway.Output())
 	}
-	if billed, want := leftBefore-tokensLeft(addr), *streams*(promptTokens+*pieces); policy == metering && billed != want {
+	if billed, want := leftBefore-tokensLeft(addr), *streams*(promptTokens+*pieces); policy != counting && billed != want {
 		t.Fatalf("%d tokens were billed, and not %d", billed, want)
 	}
 	slices.Sort(delays)
