@@ -15,7 +15,7 @@ import (
 
 var (
 	rounds  = flag.Int("rounds", 3, "how many times to measure each")
-	seconds = flag.Int("seconds", 2, "the length of one measurement")
+	seconds = flag.Int("seconds", 1, "the length of one measurement")
 	rows    = flag.String("rows", "proxied,tls,post,medium,large,connections,jwt,refused,check,flood,flood-h2,flood-pipelined", "the rows to measure, with commas")
 	rivals  = flag.String("rivals", "haproxy,traefik", "the proxies to measure beside Stint and nginx, with commas")
 	floodH2 = flag.String("flood-h2", "", "only flood this `address` over HTTP/2, for a minute")

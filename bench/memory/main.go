@@ -20,7 +20,7 @@ import (
 
 var (
 	rounds = flag.Int("rounds", 5, "measurements of each figure, whose median is shown")
-	spell  = flag.Duration("time", 300*time.Millisecond, "the length of one measurement")
+	spell  = flag.Duration("time", 200*time.Millisecond, "the length of one measurement")
 	only   = flag.String("only", "", "run some parts, with commas between: keyed, fresh, sliding, shared, allocations, footprint, save or survey")
 )
 

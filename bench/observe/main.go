@@ -34,7 +34,7 @@ function request() n = n + 1; return requests[n % 100000] end
 
 var (
 	rounds  = flag.Int("rounds", 5, "how many times to measure each")
-	seconds = flag.Int("seconds", 4, "the length of one measurement")
+	seconds = flag.Int("seconds", 2, "the length of one measurement")
 	only    = flag.String("only", "", "run one part: proxied, refused, admin or fleet")
 )
 

@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	rounds     = flag.Int("rounds", 5, "how many times to measure each")
+	rounds     = flag.Int("rounds", 3, "how many times to measure each")
 	length     = flag.Duration("length", 500*time.Millisecond, "the length of one measurement")
 	program    = flag.String("server", "redis/redis-server", "the server to run, such as valkey/valkey-server; INCREX needs Redis 8.8")
 	pool       = flag.Int("pool", 64, "go-redis's connections, for redis_rate and ulule")

@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	lines  = flag.Int("lines", 10_000_000, "the length of the log")
+	lines  = flag.Int("lines", 2_000_000, "the length of the log")
 	rounds = flag.Int("rounds", 3, "runs of each program, whose median is shown")
 	only   = flag.String("generate", "", "only write the log, to this file")
 )
