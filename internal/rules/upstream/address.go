@@ -47,6 +47,9 @@ func LoopsTo(upstream *url.URL, listening *net.TCPAddr) bool {
 	addr, err := netip.ParseAddr(upstream.Hostname())
 	if strings.EqualFold(upstream.Hostname(), "localhost") || addr.IsUnspecified() {
 		addr, err = netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil
+		if own == netip.IPv6Loopback() && upstream.Hostname() != "0.0.0.0" {
+			addr = own
+		}
 	}
 	return err == nil && Port(upstream) == listening.Port && (addr == own || addr.IsLoopback() && own.IsUnspecified())
 }
