@@ -51,11 +51,30 @@ func parts(headersAndValues ...string) sent {
 	return as(partsType, body.String()+"--B--\r\n")
 }
 
+// An operator pastes a key as Stint shows it, so folding it again must not change it.
+func TestFoldNormalizesUnicode(t *testing.T) {
+	long := strings.Repeat("\ufdfa", maxNormalized) // each would become 18 characters
+	for value, want := range map[string]string{
+		"Jose\u0301": "jos\u00e9",
+		"J\u030c":    "\u01f0",  // only the small letter has a composed form
+		"\u00a8a":    "\u0308a", // the diaeresis becomes a space and a mark
+		"\u00e9":     "\u00e9",  // an accent still makes another key
+		long:         long,
+	} {
+		if got := Fold(value); got != want || Fold(got) != got {
+			t.Errorf("Fold(%+.20q) = %+.20q, and then %+.20q; want %+.20q", value, got, Fold(got), want)
+		}
+	}
+}
+
 func TestEveryWayToSendAValueIsOneKey(t *testing.T) {
 	for name, s := range map[string]sent{
 		"JSON":              as(jsonType, `{"email":"kim@x.io"}`),
 		"letter case":       as(jsonType, `{"EMail":"KIM@X.io"}`),
 		"Unicode case":      as(jsonType, `{"email":"\u212a\u0131m@x.io"}`),
+		"wide letters":      as(jsonType, `{"email":"ＫＩｍ＠x.io"}`),
+		"bold letters":      as(formType, "email=𝐊𝐢m%40x.io"),
+		"wide and padded":   as(jsonType, `{"email":"ｋim@x.io`+strings.Repeat(" ", 2000)+`"}`),
 		"blanks":            as(jsonType, `{"email":" \tkim@x.io\u200b\u0000"}`),
 		"escapes":           as(jsonType, `{"\u0065mail":"kim\u0040x.io"}`),
 		"byte-order mark":   as(jsonType, "\uFEFF\n"+`{"email":"kim@x.io"}`),

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // A Field names one value in a request's body.
@@ -52,13 +54,23 @@ func (f Field) String() string { return f.spec }
 // foldRune goes through upper case so that ſ, ı and the Kelvin sign meet s, i and k.
 func foldRune(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }
 
-// Fold drops what applications commonly ignore in a value: letter case,
-// and blanks or invisible characters around it.
+// maxNormalized is the longest value, in bytes, that Fold normalizes. It fits any spelling of the
+// longest email address. Normalizing can make a text 11 times as long, so a large one is left alone.
+const maxNormalized = 1024
+
+// Fold drops what applications commonly ignore in a value: letter case, blanks or invisible
+// characters around it, and Unicode's other spellings of a letter. Django, for one, signs
+// "ａlice" in as "alice".
 func Fold(value string) string {
-	return strings.Map(foldRune, strings.TrimFunc(value, func(r rune) bool {
-		return unicode.IsSpace(r) || unicode.In(r, unicode.Cc, unicode.Cf)
-	}))
+	value = strings.TrimFunc(value, isBlank)
+	if len(value) > maxNormalized {
+		return strings.Map(foldRune, value)
+	}
+	value = strings.TrimFunc(norm.NFKC.String(value), isBlank)
+	return norm.NFKC.String(strings.Map(foldRune, value)) // some letters compose only in lower case
 }
+
+func isBlank(r rune) bool { return unicode.IsSpace(r) || unicode.In(r, unicode.Cc, unicode.Cf) }
 
 // foldName makes user_name, userName and "User-Name" one name, as some decoders
 // do. A leading underscore stays, because id and _id often appear together.
