@@ -2,7 +2,6 @@ package teams
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -63,6 +62,10 @@ type walker struct {
 	held            int // how much of word has not been copied
 	role            role
 	isName, escaped bool
+
+	// A stream has the same replacement in each event.
+	lastQuoted string
+	quoted     []byte
 }
 
 type level struct {
@@ -94,7 +97,7 @@ func (w *walker) feed(out, data []byte) (_ []byte, err error) {
 	copied := 0
 	for i := 0; i < len(data) && err == nil; {
 		if w.state != inString {
-			if err = w.step(data[i]); w.syntax == loose && errors.Is(err, errSyntax) {
+			if err = w.step(data[i]); err != nil && w.syntax == loose && errors.Is(err, errSyntax) {
 				err = w.giveUpLine(data[i])
 			}
 			i++
@@ -111,7 +114,9 @@ func (w *walker) feed(out, data []byte) (_ []byte, err error) {
 		}
 		if i += n; closed {
 			i++
-			err = cmp.Or(err, w.endString())
+			if bad := w.endString(); bad != nil {
+				err = bad
+			}
 		}
 	}
 	return w.emit(out, data[copied:]), err
@@ -149,12 +154,20 @@ func (w *walker) hold(out []byte, n int, closed bool) (_ []byte, used int, err e
 		return w.emit(out, w.word), n, err
 	}
 	w.changed = true
-	var quoted bytes.Buffer
-	encoder := json.NewEncoder(&quoted)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(replaced)                       // a string always encodes
-	text := quoted.Bytes()[1 : quoted.Len()-len("\n")] // the opening quote has been copied
+	text := w.quote(replaced)
 	return w.emit(w.emit(out, text), bytes.Repeat([]byte(" "), max(len(w.word)+1-len(text), 0))), n + 1, nil
+}
+
+// quote leaves out the opening quote, which has been copied.
+func (w *walker) quote(text string) []byte {
+	if w.quoted == nil || text != w.lastQuoted {
+		var quoted bytes.Buffer
+		encoder := json.NewEncoder(&quoted)
+		encoder.SetEscapeHTML(false)
+		_ = encoder.Encode(text) // a string always encodes
+		w.lastQuoted, w.quoted = text, quoted.Bytes()[1:quoted.Len()-len("\n")]
+	}
+	return w.quoted
 }
 
 // stringEnd finds the quote that closes the current string, or else the end of data.
@@ -199,15 +212,18 @@ func (w *walker) endString() (err error) {
 }
 
 // unquote refuses an escape that JSON lacks, since a lenient provider reads \C as C.
-func (w *walker) unquote(written []byte) (text string, err error) {
+func (w *walker) unquote(written []byte) (string, error) {
+	if bytes.IndexByte(written, '\\') < 0 {
+		return string(written), nil
+	}
+	var text string
 	switch {
-	case bytes.IndexByte(written, '\\') < 0:
 	case json.Unmarshal([]byte(`"`+string(written)+`"`), &text) == nil:
 		return text, nil
-	case w.syntax != loose:
-		err = errSyntax
+	case w.syntax == loose:
+		return string(written), nil
 	}
-	return string(written), err
+	return "", errSyntax
 }
 
 // unquoteStart is for a string that is cut off, perhaps in the middle of an escape.
