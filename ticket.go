@@ -154,8 +154,13 @@ type ModelUsage struct {
 	Input, CachedInput, CacheWrite, CacheWrite1h, Output int64
 	AudioInput, CachedAudioInput, AudioOutput            int64
 	ImageInput, CachedImageInput, ImageOutput            int64
-	// Uses counts what has a fee, by the names that a policy's fees may have, such as "web_search".
-	Uses map[string]int64
+	Uses                                                 ModelUses
+}
+
+// ModelUses counts what a provider charges a fee for. Each is one of a price's fees, so WebSearch is web_search.
+// Call and GroundedCall count as 1, if left at 0, for a call that used anything and for one that searched the web.
+type ModelUses struct {
+	Call, WebSearch, GroundedCall, FileSearch, Maps, CodeInterpreter, ImageGeneration, Image, Character int64
 }
 
 // End tells the gate how the request ended. Later calls do nothing.

@@ -19,6 +19,8 @@ upstreams: # a caller with no key gets 401, and no team can reach what another h
 prices:
   "gpt-4o-mini*": {input: 0.15, cached_input: 0.075, output: 0.60}
   "claude-sonnet*": {input: 3, cached_input: 0.30, cache_write: 3.75, cache_write_1h: 6, output: 15}
+  text-embedding-3-small: {input: 0.02, output: 0}
+  "omni-moderation*": {input: 0, output: 0}
   default: # every model shares these tiers, regions and fees
     input: 15
     cache_write: 18.75

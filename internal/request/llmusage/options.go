@@ -39,6 +39,8 @@ var (
 	}
 	// soundNames hold a recording, or a video with its sound.
 	soundNames = namesOf("input_audio audio audio_url video video_url")
+	// Below noteNames the caller chooses the names, and no provider takes sound.
+	noteNames = namesOf("metadata requestMetadata labels variables")
 	// referenceNames hold the ID or the address of something stored, as storedPrompt does.
 	referenceNames = namesOf("file_id file_url fileUri file_uri uri cachedContent cached_content")
 	storedPrompt   = parsePlace("prompt.id")

@@ -132,13 +132,13 @@ func (r *request) text(path []string, w *stringValue) {
 	}
 	switch kind := kindOf(path, w); {
 	case kind != textKind:
-		r.hears = r.hears || soundNames.anyOf(path) || isSound(w.start)
+		r.hears = r.hears || (soundNames.anyOf(path) || isSound(w.start)) && !noteNames.anyOf(path)
 		open.bytes += w.raw
 		open.asFile += tokensOf(kind, w.size)
 		open.asImage += tokensOf(imageKind, w.size)
 	case typeNames[last(path)] && len(path) > 1:
 		open.declared = max(open.declared, declaredKind(w.start))
-		r.hears = r.hears || isSound(w.start) && !isFreeForm(path[:len(path)-1])
+		r.hears = r.hears || isSound(w.start) && !isFreeForm(path[:len(path)-1]) && !noteNames.anyOf(path)
 	case referenceNames[last(path)], len(path) == 2 && placeOf(path) == storedPrompt:
 		r.refers = true
 	default:

@@ -3,6 +3,8 @@ package llmusage
 import (
 	"slices"
 	"strings"
+
+	"github.com/stint/stint"
 )
 
 // maxTokens is the highest cost that a limit accepts.
@@ -89,6 +91,27 @@ func UsesNamed(given map[string]int64) (counted Uses, unknown string) {
 		}
 	}
 	return counted, unknown
+}
+
+// UsesOf takes what a program reports.
+func UsesOf(given stint.ModelUses) (counted Uses) {
+	for i, n := range fieldsOf(&given) {
+		counted[i] = min(max(*n, 0), maxTokens)
+	}
+	return counted
+}
+
+// Public is the reverse of [UsesOf].
+func (u Uses) Public() (public stint.ModelUses) {
+	for i, n := range fieldsOf(&public) {
+		*n = u[i]
+	}
+	return public
+}
+
+func fieldsOf(u *stint.ModelUses) [uses]*int64 {
+	return [...]*int64{Call: &u.Call, WebSearch: &u.WebSearch, GroundedCall: &u.GroundedCall, FileSearch: &u.FileSearch, Maps: &u.Maps,
+		CodeInterpreter: &u.CodeInterpreter, ImageGeneration: &u.ImageGeneration, Image: &u.Image, Character: &u.Character}
 }
 
 // OfOneCall adds the uses that follow from there being a call.

@@ -259,6 +259,7 @@ rules: {name: tokens, by: user, rate: $100/month, cost: llm}`
 		padding + `"n":1`: "",
 		`"service_tier":"auto","speed":null,"inference_geo":"global","modalities":["text"]`: "",
 		`"service_tier":"flex"`: "",
+		`"metadata":{"video":"dQw4w9WgXcQ","mime_type":"audio/mpeg"},"prompt":{"variables":{"audio":"none"}}`:                 "",
 		`"tools":[{"type":"function","name":"web_search","parameters":{"format":"audio/mp3"}},{"type":"web_fetch_20250910"}]`: "",
 		`"messages":[{"content":[{"image_url":{"url":"data:image/png;base64,AAAA"}},{"text":"audio/mp3"}]}]`:                  "",
 	} {

@@ -42,7 +42,7 @@ func UnsettledMoney(t *stint.Ticket) (names []string) {
 func usageOfModel(u *stint.ModelUsage) llmusage.Usage {
 	const longestModel = 128
 	tokens := func(n int64) int64 { return min(max(n, 0), stint.MaxCount) }
-	uses, _ := llmusage.UsesNamed(u.Uses) // no policy has a fee for any other name
+	uses := llmusage.UsesOf(u.Uses)
 	used := llmusage.Usage{
 		Model: strings.Clone(u.Model[:min(len(u.Model), longestModel)]), Tier: llmusage.TermNamed(u.Tier), Region: llmusage.TermNamed(u.Region),
 		Input: tokens(u.Input), CachedInput: tokens(u.CachedInput), Output: tokens(u.Output),

@@ -116,10 +116,16 @@ func (u *usage) read() (*stint.ModelUsage, error) {
 	if slices.Min(counts) < 0 || slices.Max(counts) > stint.MaxCount {
 		return nil, jsonapi.BadRequest("usage counts uses, and each kind in tokens from 0 to %d", int64(stint.MaxCount))
 	}
-	if _, unknown := llmusage.UsesNamed(u.Uses); unknown != "" {
+	uses, unknown := llmusage.UsesNamed(u.Uses)
+	if unknown != "" {
 		return nil, jsonapi.BadRequest("usage has no use named %.40q; %s", unknown, words.Suggest(unknown, llmusage.UseNames[:]))
 	}
-	return (*stint.ModelUsage)(u), nil
+	return &stint.ModelUsage{
+		Model: u.Model, Tier: u.Tier, Region: u.Region, Uses: uses.Public(),
+		Input: u.Input, CachedInput: u.CachedInput, CacheWrite: u.CacheWrite, CacheWrite1h: u.CacheWrite1h, Output: u.Output,
+		AudioInput: u.AudioInput, CachedAudioInput: u.CachedAudioInput, AudioOutput: u.AudioOutput,
+		ImageInput: u.ImageInput, CachedImageInput: u.CachedImageInput, ImageOutput: u.ImageOutput,
+	}, nil
 }
 
 // settleMoney gives an ending's one cost to the ticket's rules in money, if it is money. If it is a count
