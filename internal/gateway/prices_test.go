@@ -12,7 +12,7 @@ import (
 	"github.com/stint/stint/internal/rules/engine"
 )
 
-const tieredBudget = `prices: {default: {input: 2, output: 10, above: {10k: 3}, tiers: {batch: 0.5}, fees: {call: 0.001}}}
+const tieredBudget = `prices: {default: {input: 2, output: 10, above: {10k: 3}, tiers: {batch: 0.5}, fees: {call: 0.001, file_search: 0.002}}}
 rules: {name: budget, by: org, rate: $1/month, cost: llm}`
 
 func TestABatchAtOpenAIIsPricedByItsFile(t *testing.T) {
@@ -28,6 +28,8 @@ func TestABatchAtOpenAIIsPricedByItsFile(t *testing.T) {
 		"short prompts that add up to a long one": {short + line(`"input":"hi"`), 200, 10_000 + 25_000},
 		"a long prompt":        {short + line(`"input":"`+strings.Repeat("the ", 11_000)+`"`), 200, 10_000 + 75_000},
 		"a tool with no price": {short + line(`"tools":[{"type":"web_search"}]`), 403, 0},
+		"a tool with no cap":   {short + line(`"tools":[{"type":"file_search"}]`), 403, 0},
+		"a tool with a cap":    {short + line(`"tools":[{"type":"file_search"}],"max_tool_calls":3`), 200, 10_000 + 25_000 + 6000},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newProviderRig(t, plain, tieredBudget, func(w http.ResponseWriter, r *http.Request) {

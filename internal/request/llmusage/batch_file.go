@@ -39,10 +39,13 @@ func (e Estimate) WithFile(file io.Reader) (whole Estimate, unbillable string, e
 	}
 	f.scanner.abandon()
 	e.model, e.promptBytes, e.mediaTokens, e.output = f.model, f.size-f.mediaBytes, f.mediaTokens, f.output
-	e.calls, e.longest, e.uses = f.lines, f.longest, Uses{}
+	e.calls, e.longest, e.uses, e.uncapped = f.lines, f.longest, Uses{}, f.uncapped
 	e.merge(&f.options)
 	return e, f.unbillable, nil
 }
+
+// Uncapped has the tools that a batch's calls may use any number of times. The batch will not report how often they did.
+func (e Estimate) Uncapped() Usage { return Usage{Model: e.model, Uses: e.uncapped} }
 
 // A batchFile listens to lines such as {"url": "/v1/embeddings", "body": {…}}, and sums their estimates.
 type batchFile struct {
@@ -52,7 +55,8 @@ type batchFile struct {
 	url, unbillable string
 	model           string // that of every line, or else ""
 
-	options options
+	options  options
+	uncapped Uses
 	// lineText is the size of the current line's text, and longest the most tokens that any line's prompt is likely to have.
 	lineText, longest int64
 
@@ -95,6 +99,15 @@ func (f *batchFile) endObject(depth int) {
 		return
 	}
 	call := f.call.estimate()
+	for _, use := range []Use{WebSearch, FileSearch, ImageGeneration} {
+		switch {
+		case call.uses[use] == 0 || call.searches:
+		case f.call.toolCalls == 0:
+			f.uncapped[use] = 1
+		default:
+			call.uses[use] = f.call.toolCalls
+		}
+	}
 	f.options.merge(&call.options)
 	f.longest, f.lineText = max(f.longest, divideUp(f.lineText-f.call.mediaBytes, cautiousBytesPerToken)+call.mediaTokens), 0
 	if f.lines++; f.lines == 1 {

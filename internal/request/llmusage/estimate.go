@@ -51,6 +51,8 @@ type Estimate struct {
 	rest        *remainder
 	options
 	longest int64 // the tokens of the longest prompt in a batch's file
+	// uncapped has one for each tool that a call in that file may use any number of times.
+	uncapped Uses
 }
 
 // EstimateOf reads a request, and its body unless the [Target] is free. It also

@@ -115,6 +115,9 @@ func (m *Meter) Settle(status int) (used Usage, unseen bool) {
 	if used.Tokens() == 0 {
 		return used, unseen
 	}
+	if m.estimate.browses && m.estimate.uses[CodeInterpreter] == 0 {
+		m.reply.extras[container] = 0
+	}
 	return m.reply.completed(m.estimate.withImplied(used), m.estimate.terms, exact), unseen
 }
 

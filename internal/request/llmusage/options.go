@@ -18,6 +18,8 @@ type options struct {
 	searches bool
 	// refers says that it names a prompt, a file or a cache that the provider has stored.
 	refers bool
+	// browses says that it offers a tool for the web, which at Anthropic may run in a container that is free.
+	browses bool
 }
 
 // calls are where a request has the members of a call: at its top, in Realtime's and Gemini's messages, and in Anthropic's batch.
@@ -55,6 +57,7 @@ func (o *options) readHeader(r *stint.Request) {
 }
 
 func (o *options) offerTool(toolType []byte) {
+	o.browses = o.browses || hasPrefix(toolType, "web_search", "web_fetch")
 	for start, use := range toolsByType {
 		if hasPrefix(toolType, start) {
 			o.uses[use]++

@@ -25,6 +25,7 @@ const (
 	modality
 	speechFormat
 	pictures
+	maxToolCalls
 )
 
 var settings = placesOf(map[setting]string{
@@ -47,6 +48,7 @@ var settings = placesOf(map[setting]string{
 	modality: under(calls, `modalities output_modalities response_modalities response_format.type
 		generationConfig.responseModalities generationConfig.response_modalities generation_config.response_modalities generation_config.responseModalities`),
 	speechFormat: "stream_format",
+	maxToolCalls: "max_tool_calls",
 	pictures:     "parameters.sampleCount imageGenerationConfig.numberOfImages", // Imagen's and Bedrock's
 })
 
@@ -56,11 +58,11 @@ type request struct {
 	model  string
 	file   string // "?" if it names several
 	// ambiguous says that it names several models. None is then believed.
-	ambiguous                    bool
-	output, choices, pictures    int64
-	calls, callsOutput           int64
-	reasons, background          bool
-	stored, streamed, unstreamed bool
+	ambiguous                     bool
+	output, choices, pictures     int64
+	calls, callsOutput, toolCalls int64
+	reasons, background           bool
+	stored, streamed, unstreamed  bool
 	options
 	// characters is the length of the text of speech, and inEvents says that the speech will come with its usage.
 	characters int64
@@ -181,6 +183,8 @@ func (r *request) setting(path []string, value []byte) {
 		r.answerIn(value)
 	case pictures:
 		r.pictures = max(r.pictures, parseCount(value))
+	case maxToolCalls:
+		r.toolCalls = max(r.toolCalls, parseCount(value))
 	case speechFormat:
 		r.inEvents = string(value) == "sse"
 	case inputFile:

@@ -45,13 +45,17 @@ var undecodedBody = stint.Ticket{Code: stint.CodeUnclearBody, Answer: &stint.Ans
 	Status: http.StatusUnsupportedMediaType, Message: "This call cannot be priced, as its Content-Encoding is not supported. Send it plain or as gzip.",
 }}
 
+var uncappedTools = stint.Ticket{Code: stint.CodeBlocked, Answer: &stint.Answer{
+	Message: "A batch does not report its uses of tools, which have a fee. Set max_tool_calls in each call that offers one; that many uses are charged.",
+}}
+
 // refusesUnpriced refuses a call that asks for something which a rule in money would undercharge, and reports whether it did.
 func (a *admission) refusesUnpriced(c *Call, r *rule.Rule, key string) bool {
 	prices := a.policy.Prices
 	if prices == nil || c.Mode == stint.Force || c.HasCost && c.Money || !a.changes.overOf(r).Refuses() {
 		return false
 	}
-	var asked llmusage.Usage
+	var asked, uncapped llmusage.Usage
 	var shown string
 	if c.Usage != nil {
 		asked = usageOfModel(c.Usage)
@@ -68,6 +72,7 @@ func (a *admission) refusesUnpriced(c *Call, r *rule.Rule, key string) bool {
 		if !e.AwaitsModel() {
 			asked = e.Asked()
 		}
+		uncapped = e.Uncapped()
 		shown = a.policy.unpriced.remedyFor(a.call.caller, e)
 	}
 	asked.Also = c.session
@@ -76,6 +81,8 @@ func (a *admission) refusesUnpriced(c *Call, r *rule.Rule, key string) bool {
 		a.refuse(c, r.Name, key, unpricedRefusal(r, asksForUnpriced, remedy), stint.Never)
 	case shown != "":
 		a.refuse(c, r.Name, key, unpricedRefusal(r, usedUnpriced, shown), stint.Never)
+	case uncapped.Uses != llmusage.Uses{} && prices.Cost(uncapped) > 0:
+		a.refuse(c, r.Name, key, uncappedTools, stint.Never)
 	default:
 		return false
 	}

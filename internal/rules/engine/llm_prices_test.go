@@ -177,7 +177,10 @@ func TestWhatTiersMediaAndToolsCost(t *testing.T) {
 		"Anthropic's searches, at no discount": {want: 0.03075, reply: sse(`{"message":{"usage":{"input_tokens":1000,"service_tier":"flex"}}}`,
 			`{"type":"content_block_start","content_block":{"type":"web_search_tool_result"}}`,
 			`{"delta":{"container":{"id":"c"}},"usage":{"output_tokens":1000,"server_tool_use":{"web_search_requests":3}}}`)},
-		"Anthropic's container":       {reply: whole(`{"container":{"id":"c"},"usage":{` + thousandEach + `}}`), want: 0.033},
+		"Anthropic's container": {reply: whole(`{"container":{"id":"c"},"usage":{` + thousandEach + `}}`), want: 0.033},
+		"one that a web tool brings": {
+			request: `{"model":"m","tools":[{"type":"web_fetch_20260209"}]}`, reply: whole(`{"container":{"id":"c"},"usage":{` + thousandEach + `}}`), want: 0.003,
+		},
 		"Gemini's searches":           {reply: sse(`{`+grounded, `{`+grounded), want: 0.033},
 		"a fee for the call that did": {reply: whole(`{"modelVersion":"searcher",` + grounded), want: 0.138},
 		"a call that fails":           {request: `{"model":"searcher"}`, reply: modelReply{status: 500, body: `{"error":{"message":"x"}}`}},
