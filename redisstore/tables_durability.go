@@ -19,11 +19,15 @@ import (
 //     that sees a replica says so in a key, and while the key is there, no node makes a vital write without one.
 //   - The key has the primary's replication ID. A promoted replica inherits the key but takes a new ID, and
 //     the replicas that the key spoke of were another's. So it takes writes at once, as one that never had a replica does.
+//   - In a Cluster of three shards or more, a primary that is cut off from the others stops taking writes
+//     by itself. One that goes on has not been replaced, so there the key expires.
 const (
 	// replicaWait is how long a write waits for a replica to confirm it.
 	replicaWait = time.Second
 	// watchEvery is how often a node that uses the tables looks at Redis's settings.
 	watchEvery = 10 * time.Second
+	// clusterVerdict is far longer than a Cluster takes to stop a primary, which by default is 15 seconds.
+	clusterVerdict = 2 * time.Minute
 )
 
 var (
@@ -129,11 +133,17 @@ func (t *tables) watch() {
 		}
 		s.workers.Go(t.keepSaved)
 		s.workers.Go(func() {
+			var wasCutOff bool
 			s.every(0, watchEvery, func() {
-				_, _ = t.call(s.ctx, func(ctx context.Context) ([]string, error) {
+				_, err := t.call(s.ctx, func(ctx context.Context) ([]string, error) {
 					t.checkSettings(ctx)
 					return nil, t.checkReplicas(ctx)
 				})
+				cutOff := errors.Is(err, errReplicaCutOff)
+				if cutOff && !wasCutOff {
+					s.config.Logger.Warn("accounts and API keys cannot be changed", "error", err)
+				}
+				wasCutOff = cutOff
 				_, _ = t.settle(s.ctx, "") // the next round tries again
 			})
 		})
@@ -162,7 +172,11 @@ func (t *tables) checkReplicas(ctx context.Context) error {
 
 	client, key, id := t.store.client, t.store.prefix+"{ledger}had-replica", info.Item("Replication", "master_replid")
 	if replicated {
-		_ = client.Set(ctx, key, id, 0).Err() // a full Redis must still take deletions
+		var life time.Duration // for good
+		if len(t.store.routes.Load().lanes) >= 3 {
+			life = clusterVerdict
+		}
+		_ = client.Set(ctx, key, id, life).Err() // a full Redis must still take deletions
 		return nil
 	}
 	had, err := client.Get(ctx, key).Result()

@@ -1,6 +1,7 @@
 package metered
 
 import (
+	"context"
 	"log/slog"
 	"testing"
 	"time"
@@ -45,5 +46,37 @@ func TestTotalsAreExactAcrossASentinelFailover(t *testing.T) {
 	s.has(map[string]int64{"a": added})
 	if left := m.spool.Load().list(); len(left) > 0 {
 		t.Errorf("the new primary has it all, and these files are left: %v", left)
+	}
+}
+
+// A cutOff ledger could always lose its writes, as a Redis whose replica was removed on purpose seems to.
+type cutOff struct{ ledger.Ledger }
+
+func (cutOff) MayLoseWrites(context.Context) bool { return true }
+
+func TestCopiesForAFailoverThatNeverComesDoNotFillTheSpool(t *testing.T) {
+	for name, limit := range map[string]func(*Meter){
+		"too many":  func(m *Meter) { m.maxCopies = 3 },
+		"too large": func(m *Meter) { m.maxCopyBytes = m.spool.Load().backlog.Load() * 7 / 2 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.Ledger = cutOff{s.Ledger}
+			m := s.meter(t.TempDir())
+			for i := range 9 {
+				m.Add(january, "a", 1, 100, true)
+				must(t, m.Flush(t.Context()))
+				if i == 0 {
+					limit(m)
+				}
+			}
+			s.has(map[string]int64{"a": 9})
+			if files := m.spool.Load().list(); len(files) != 3 || len(m.unconfirmed) != 3 {
+				t.Errorf("%d copies are noted, and the files are %v", len(m.unconfirmed), files)
+			}
+			s.Ledger = ledger.NewMemory() // the failover comes after all
+			must(t, m.Close())
+			s.has(map[string]int64{"a": 3})
+		})
 	}
 }

@@ -13,7 +13,7 @@
 // the retry finds the mark at 100, and skips them. Say Redis fails over to a replica
 // that never had them: the mark is back at 0, and the writer, which keeps a flush
 // for a minute after it is sent, sends them again. While Redis is cut off from its replicas, the
-// writer keeps every flush's file, since any of them may have to be sent again.
+// writer keeps each flush's file for hours, since any of them may have to be sent again.
 package metered
 
 import (
@@ -57,6 +57,10 @@ type Meter struct {
 	spool  atomic.Pointer[spool]
 	// maxStrangers is how many keys that are not customers' get a row in one period.
 	maxStrangers int64
+	// maxCopies and maxCopyBytes bound the files that are kept after they are sent. A Redis
+	// whose replica was removed on purpose looks cut off for good, and would fill the spool.
+	maxCopies    int
+	maxCopyBytes int64
 
 	sealing  sync.Mutex // guards the three fields below
 	writer   string     // empty until the next flush chooses one
@@ -80,7 +84,8 @@ type Meter struct {
 // New returns a meter that does nothing in the background until [Meter.Start].
 func New(config Config) *Meter {
 	m := &Meter{
-		config: config, maxStrangers: 1_000_000, held: map[string]*flush{}, unconfirmed: map[string]flushEnd{},
+		config: config, maxStrangers: 1_000_000, maxCopies: int(6 * time.Hour / flushEvery), maxCopyBytes: maxSpool / 2,
+		held: map[string]*flush{}, unconfirmed: map[string]flushEnd{},
 		sending: make(chan struct{}, 1), sealed: make(chan struct{}, 1),
 	}
 	m.buffer.init()

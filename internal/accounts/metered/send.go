@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -42,6 +41,7 @@ func (m *Meter) sendAll(ctx context.Context) error {
 	m.sealing.Unlock()
 	names = slices.AppendSeq(names, maps.Keys(held))
 	slices.Sort(names)
+	names = slices.Compact(names)
 
 	maps.DeleteFunc(m.unconfirmed, func(name string, _ flushEnd) bool {
 		_, listed := slices.BinarySearch(names, name)
@@ -50,7 +50,7 @@ func (m *Meter) sendAll(ctx context.Context) error {
 
 	wasAtRisk := len(names) > 0 && m.config.Ledger.MayLoseWrites(ctx) // before any mark is read, which might be from a primary that is then replaced
 	marks := map[string]int64{}
-	for _, name := range slices.Compact(names) {
+	for _, name := range names {
 		if sent, kept := m.unconfirmed[name]; kept && wasAtRisk {
 			switch mark, err := m.markOf(ctx, sent.writer, marks); {
 			case err != nil:
@@ -83,14 +83,30 @@ func (m *Meter) sendAll(ctx context.Context) error {
 			m.release(name)
 			continue
 		default:
-			_ = os.Remove(s.path(name)) // a file that stays is skipped by its writer's mark
+			s.remove(name)
 		}
 		m.noteSent(name, f)
 	}
-	if s != nil && len(m.unconfirmed) == 0 {
-		s.backlog.Store(0)
+	if s != nil {
+		m.trimCopies(s, names)
 	}
 	return nil
+}
+
+// trimCopies removes the oldest files that have been sent, while there are too many. The names are in order.
+func (m *Meter) trimCopies(s *spool, names []string) {
+	for _, name := range names {
+		if len(m.unconfirmed) <= m.maxCopies && s.backlog.Load() <= m.maxCopyBytes {
+			break
+		}
+		if _, sent := m.unconfirmed[name]; sent {
+			s.remove(name)
+			delete(m.unconfirmed, name)
+		}
+	}
+	if len(m.unconfirmed) == 0 {
+		s.backlog.Store(0)
+	}
 }
 
 // A flushEnd is where a flush moves its writer's mark to.

@@ -76,7 +76,7 @@ const (
 // need no lock to share it. A nil spool is empty, and takes nothing.
 type spool struct {
 	dir     string
-	backlog atomic.Int64 // the bytes written since a send last got through them all
+	backlog atomic.Int64 // the bytes written, less those removed, since a send last got through them all
 }
 
 func (s *spool) path(name string) string { return filepath.Join(s.dir, name+fileSuffix) }
@@ -110,6 +110,13 @@ func (s *spool) write(name string, f *flush) error {
 	}
 	s.backlog.Add(int64(len(data)))
 	return nil
+}
+
+// remove is for a flush that has been sent. If its file stays, its writer's mark skips it.
+func (s *spool) remove(name string) {
+	if file, err := os.Stat(s.path(name)); err == nil && os.Remove(s.path(name)) == nil {
+		s.backlog.Add(-min(file.Size(), s.backlog.Load())) // another process may have written it
+	}
 }
 
 // list names the flushes. A folder that is read while another process writes to it can show

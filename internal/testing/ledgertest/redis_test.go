@@ -15,6 +15,7 @@ import (
 
 	"github.com/stint/stint/internal/core/ledger"
 	"github.com/stint/stint/internal/testing/redistest"
+	"github.com/stint/stint/internal/testing/testkit"
 	"github.com/stint/stint/redisstore"
 )
 
@@ -103,6 +104,26 @@ func TestEveryNodeRefusesAChangeOnlyWhileACutOffReplicaCouldTakeOver(t *testing.
 		t.Errorf("after the failover the value is %q", got)
 	}
 	expect("just after a failover", change(promoted, "new"), false)
+}
+
+// A Cluster stops a primary that has been replaced, so one that still takes writes was not.
+func TestAShardThatLosesItsReplicaRefusesChangesOnlyForAWhile(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t)
+	owner := must(cluster.Client().MasterForKey(t.Context(), "{ledger}")).Options().Addr
+	shard := cluster.Shards[slices.IndexFunc(cluster.Shards, func(s *redistest.Server) bool { return s.Addr == owner })]
+	replica := cluster.AddReplica(shard)
+	l := openRedis(t, cluster.URL(), redisstore.Config{})
+	change := func() error {
+		_, err := l.Apply(t.Context(), ledger.Batch{Ops: []ledger.Op{ledger.Put("t", "k", "v")}, Announce: true})
+		return err
+	}
+	const key = "stint:1:{ledger}had-replica"
+	testkit.Eventually(t, "a change, and an end to the refusals", func() bool { return change() == nil && must(shard.Do("pttl", key).Int64()) > 0 })
+	replica.Kill()
+	testkit.Eventually(t, "a refusal", func() bool { return strings.Contains(fmt.Sprint(change()), "replica is cut off") })
+	shard.Do("pexpire", key, 1)
+	testkit.Eventually(t, "a change without the replica", func() bool { return change() == nil })
 }
 
 func TestAWriteThatNoReplicaHasIsNotAcknowledged(t *testing.T) {

@@ -53,6 +53,21 @@ func StartClusterOf(t testkit.T, program string) *Cluster {
 	return c
 }
 
+// AddReplica gives a shard a replica, and returns once that is in step.
+func (c *Cluster) AddReplica(shard *Server) *Server {
+	c.t.Helper()
+	bus := testkit.FreePort(c.t)
+	replica := Start(c.t, "cluster-enabled yes", "cluster-port "+strconv.Itoa(bus))
+	shard.Do("CONFIG", "SET", "repl-diskless-sync-delay", 0)
+	shard.Do("CLUSTER", "MEET", "127.0.0.1", replica.Port, bus)
+	id := shard.Do("CLUSTER", "MYID").Val()
+	testkit.Eventually(c.t, "the replica to meet its shard", func() bool {
+		return replica.admin.Do(context.Background(), "CLUSTER", "REPLICATE", id).Err() == nil
+	})
+	testkit.Eventually(c.t, "the replica to be in step", func() bool { return strings.Contains(shard.Info("replication", "slave0"), "state=online") })
+	return replica
+}
+
 // URL is the Cluster as "stint serve --store" takes it.
 func (c *Cluster) URL() string { return "redis+cluster://" + strings.Join(addrs(c.Shards), ",") }
 
