@@ -99,7 +99,7 @@ func (s *search) observe(sample Sample) {
 		if s.from == 0 && sample.InFlight > 2*s.limit {
 			s.congested.add(sample)
 		}
-		if sample.At-sample.Latency >= s.changed {
+		if s.isFresh(sample) {
 			s.settling--
 		}
 		return
@@ -115,10 +115,20 @@ func (s *search) observe(sample Sample) {
 	s.scatter += (w.scatter() - s.scatter) / 2
 	s.thrashing = s.thrashing || s.congested.ended > 0 && w.surelyServesMoreThan(&s.congested)
 
-	overloaded := w.inFlight() > 0.85*float64(s.limit) && (sample.Shedding || w.mostlyWasted())
+	full := w.inFlight() > 0.85*float64(s.limit) || w.heldBack > 0.85*w.ended
+	overloaded := full && (sample.Shedding || w.mostlyWasted())
 	if overloaded || s.step < 0 { // act after every dip, so that the limit goes back up
 		s.adjust(w, sample.At)
 	}
+}
+
+// isFresh reports whether a request met the present limit, and not the backlog of an earlier one.
+// Starting after the limit moved is not enough: the gate lets some requests past the limit while a
+// backlog drains, and those wait behind it. A crowd is no such backlog if it does not shrink, or
+// did not delay the request.
+func (s *search) isFresh(sample Sample) bool {
+	behindBacklog := sample.Joined > 2*s.limit && sample.InFlight < sample.Joined && float64(sample.Latency) > s.latency
+	return sample.At-sample.Latency >= s.changed && !behindBacklog
 }
 
 // adjust chooses the next limit after a full window of overload.

@@ -82,7 +82,7 @@ func (g *Gate) enter(s *slot, r *stint.Request) (queued bool) {
 	s.regular = g.regulars.renew(s.caller, now)
 	s.class = classOf(r.Priority)
 	hoards := g.fixed && p.hoards(s, now) ||
-		g.adaptive && p.pressure.shedding && r.Priority < stint.Critical && p.occupant.is(s.caller, now)
+		g.adaptive && p.pressure.shedding && r.Priority < stint.Critical && p.occupants.include(s.caller, now)
 	s.spared = p.reserve > 0 && !hoards && p.spares(s, now)
 	switch {
 	case g.tooManyOverdueLocked(s, now):

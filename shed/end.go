@@ -80,7 +80,7 @@ func (g *Gate) observeLocked(s *slot, now time.Duration, wasted bool) {
 	if wasted && !s.wasteIsEvidence(rise, now) {
 		return
 	}
-	p.occupant.note(s.caller, latency, now)
+	p.occupants.note(s.caller, latency, now)
 	if p.outlier.excludes(s.caller, rise > logOddRise, wasted, latency, now) {
 		if p.pressed() { // its caller ranks by the time that it takes, and not only by its requests
 			p.callers.count(s.caller, min(1+int64(latency/max(p.pressure.latency, 1)), 64))
@@ -115,6 +115,7 @@ func (g *Gate) observeLocked(s *slot, now time.Duration, wasted bool) {
 	p.estimator.Observe(Sample{
 		At: now, Gap: p.sampler.gap(now), Latency: latency, Wasted: wasted,
 		Joined: s.joined, InFlight: p.running.len, Shedding: p.pressure.shedding, logLatency: logLatency,
+		heldBack: p.holdsBackOccupant(),
 	})
 	p.limit = max(p.estimator.Limit(), 1)
 }

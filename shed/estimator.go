@@ -32,6 +32,7 @@ type Sample struct {
 	Shedding bool
 
 	logLatency float64 // spares the default estimator a second logarithm; 0 if not set
+	heldBack   bool    // see [pool.holdsBackOccupant]
 }
 
 // Fixed is an estimator whose limit never moves, for a capacity that is known,

@@ -34,10 +34,35 @@ func (o *occupant) note(caller uint64, latency, now time.Duration) {
 	}
 }
 
-func (o *occupant) is(caller uint64, now time.Duration) bool {
-	return caller == o.caller && caller != unknownCaller && o.own > 3*o.others && now < o.othersUntil
+func (o *occupant) found() bool { return o.caller != unknownCaller && o.own > 3*o.others }
+
+// occupants finds a few such callers. Each vote is among the callers that those before it did not find.
+type occupants [4]occupant
+
+func (all *occupants) note(caller uint64, latency, now time.Duration) {
+	for i := range all {
+		o := &all[i]
+		o.note(caller, latency, now)
+		if !o.found() || caller == o.caller {
+			return
+		}
+	}
 }
 
-// keptFromOccupant is an eighth of the limit: with more left free, the estimator would take the limit
-// for unused and stop raising it. A small limit keeps up to a quarter, to have room for a burst.
-func keptFromOccupant(limit int) int { return max(limit/8, min(limit/4, 8)) }
+func (all *occupants) include(caller uint64, now time.Duration) bool {
+	for i := 0; i < len(all) && all[i].found(); i++ {
+		if caller == all[i].caller {
+			return now < all[i].othersUntil
+		}
+	}
+	return false
+}
+
+// holdsBackOccupant reports whether an occupant has all the places that it may. The estimator must
+// then take the limit for full, or it would never try a higher one.
+func (p *pool) holdsBackOccupant() bool {
+	return p.occupants[0].found() && p.running.len >= p.limit-keptFromOccupant(p.limit)
+}
+
+// keptFromOccupant is an eighth of the limit. A small limit keeps a larger share, to have room for a burst.
+func keptFromOccupant(limit int) int { return max(limit/8, min(limit/4, 8), min(limit/2, 3)) }

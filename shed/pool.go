@@ -18,7 +18,7 @@ type pool struct {
 	pressure     pressure
 	sampler      sampler
 	outlier      outlier
-	occupant     occupant
+	occupants    occupants
 	lastServed   lastServed // kept only under a fixed limit
 	reserve      int        // likewise: see sizeReserveLocked
 	reserveSized time.Duration

@@ -8,6 +8,7 @@ import (
 // A window sums up a run of samples. Its times are in nanoseconds.
 type window struct {
 	ended, wasted float64
+	heldBack      float64
 	plain, logs   sums // of latency, and of its logarithm
 	elapsed       float64
 	occupancy     float64 // requests in flight × time
@@ -29,6 +30,9 @@ func (w *window) add(s Sample) {
 	if s.Wasted {
 		w.wasted++
 	}
+	if s.heldBack {
+		w.heldBack++
+	}
 	w.plain = w.plain.plus(sums{latency, latency * latency})
 	w.logs = w.logs.plus(sums{log, log * log})
 	w.elapsed += float64(s.Gap)
@@ -39,6 +43,7 @@ func (w *window) add(s Sample) {
 func (w *window) merge(other window) {
 	w.ended += other.ended
 	w.wasted += other.wasted
+	w.heldBack += other.heldBack
 	w.plain = w.plain.plus(other.plain)
 	w.logs = w.logs.plus(other.logs)
 	w.elapsed += other.elapsed

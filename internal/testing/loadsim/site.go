@@ -15,7 +15,7 @@ type Site struct {
 	// Workers has the size of each backend.
 	Workers []int
 	Flows   []Flow
-	// The figures are for requests that arrive from Start until End.
+	// The figures count the decisions on requests that arrive from Start until End, and the answers in that time.
 	Start, End time.Duration
 }
 
