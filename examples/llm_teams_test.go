@@ -88,6 +88,7 @@ func TestTeamsAreKeptApartWithTheOfficialSDKs(t *testing.T) {
 	s := newStage(t, "llm.yaml", (&keeper{t: t, things: map[string]thing{}}).serve)
 	s.redis = redistest.Start(t)
 	s.mockProviders()
+	s.edit("{name: budget, ", "{name: budget, match: {not: {path: /v1/vector_stores}}, ") // a budget refuses what is billed by time
 	research, sales := s.apikey("research", "batch"), s.apikey("sales", "batch")
 	file := strings.TrimSpace(runNode(t, "teams.js", s.serveNode("one").url, s.serveNode("other").url, research, sales))
 

@@ -45,6 +45,7 @@ await onlyResearch((as) => as.openai.responses.create({ model, input: [{ type: "
 
 const conversation = await research.openai.conversations.create();
 await onlyResearch((as) => as.openai.responses.create({ model, input: "hi", conversation: conversation.id }));
+await assert.rejects(research.openai.containers.create({ name: "scratch" }), /403 .* bills this by time/);
 const store = await research.openai.vectorStores.create({ file_ids: [file.id] });
 await onlyResearch((as) => as.openai.responses.create({ model, input: "hi", tools: [{ type: "file_search", vector_store_ids: [store.id] }] }));
 

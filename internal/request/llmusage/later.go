@@ -38,6 +38,8 @@ var (
 	batchPaths      = pathsEnding("batches")
 	backgroundPaths = pathsEnding("responses interactions")
 	jobPaths        = pathsEnding("responses/* interactions/* batches/*")
+	storagePaths    = pathsEnding(`vector_stores vector_stores/* vector_stores/*/files vector_stores/*/file_batches containers
+		cachedContents cachedContents/*`)
 )
 
 func pathsEnding(list string) *regexp.Regexp {
@@ -65,6 +67,8 @@ var everydayEnds = []string{"/completions", "/messages", "/embeddings"}
 type Later struct {
 	// Unbillable names the work, as in "A video", if nothing could show what it costs.
 	Unbillable string
+	// Stores says that it makes, fills or prolongs something that the provider bills by time.
+	Stores bool
 	// Batch says that it starts one, and MayGoOn that it starts a job if its body asks to.
 	Batch, MayGoOn bool
 	// Deletes is the ID of what it deletes, if that may be a job.
@@ -83,7 +87,9 @@ func LaterOf(r *stint.Request) (l Later) {
 	if (disguised || strings.EqualFold(r.Method, http.MethodDelete)) && jobPaths.MatchString(plain) {
 		l.Deletes = path.Base(plain)
 	}
-	if !disguised && !strings.EqualFold(r.Method, http.MethodPost) {
+	posts := disguised || strings.EqualFold(r.Method, http.MethodPost)
+	l.Stores = (posts || strings.EqualFold(r.Method, http.MethodPatch)) && storagePaths.MatchString(plain)
+	if !posts {
 		return l
 	}
 	if l.MayGoOn = backgroundPaths.MatchString(plain); l.MayGoOn {

@@ -245,6 +245,29 @@ func TestAFleetChargesAJobOnceThoughRedisFails(t *testing.T) {
 	charged(80_000)
 }
 
+func TestStorageThatIsBilledByTimeIsRefusedUnderABudget(t *testing.T) {
+	stores := []call{
+		annPosts("/v1/vector_stores", "{}"), annPosts("/v1/vector_stores/vs_1", "{}"), annPosts("/v1/vector_stores/vs_1/files", "{}"),
+		annPosts("/v1/vector_stores/vs_1/file_batches", "{}"), annPosts("/v1/containers", "{}"), annPosts("/v1beta/%63achedContents/", hi),
+		{user: "ann", method: "PATCH", path: "/v1beta/cachedContents/c1"},
+	}
+	const budget = "prices: {default: {input: 1, output: 1}}\nrules:\n- {name: tokens, by: user, rate: 1M/month, cost: llm}\n- {name: budget, by: user, rate: $5/month, cost: llm}"
+	b := load(t, app+budget)
+	for _, c := range stores {
+		if ticket := b.do(c); ticket.Allowed || ticket.Rule != "budget" || ticket.Answer.Status != 403 || !strings.Contains(ticket.Answer.Message, "by time") {
+			t.Errorf("%s: allowed %t by %q with %+v", c.path, ticket.Allowed, ticket.Rule, ticket.Answer)
+		}
+	}
+	others := []call{
+		annGets("/v1/vector_stores/vs_1"), {user: "ann", method: "DELETE", path: "/v1beta/cachedContents/c1"},
+		annPosts("/v1/files", "{}"), annPosts("/v1/vector_stores/vs_1/file_batches/b1/cancel", "{}"),
+	}
+	b.passes(len(others), 1, others...)
+
+	b.load(tokenPolicy)
+	b.passes(len(stores), 1, stores...)
+}
+
 func TestWorkThatCanBeNeitherSeenNorBoundedIsRefused(t *testing.T) {
 	b := load(t, tokenPolicy)
 	for want, calls := range map[string][]call{

@@ -53,6 +53,7 @@ var (
 
 const (
 	uncounted   = " has no count of tokens that Stint can get, so it is not allowed under a limit on models' usage."
+	byTime      = "The provider bills this by time, which no response shows, so it cannot be charged to a budget. To allow it, leave its path out of this rule in Stint's policy, and give it a price of its own."
 	cannotAsk   = "Stint cannot ask the provider what this will use, since that needs its gateway, a plain path, and an upstream that is given the provider's key. "
 	needsBound  = cannotAsk + "Set max_output_tokens, or leave out background."
 	needsInline = cannotAsk + "Send the calls one by one."
@@ -74,6 +75,10 @@ func (a *admission) vetLaterWork(ctx context.Context, c *Call) {
 	}
 	if later.Unbillable != "" {
 		a.refuseUnbillable(c, http.StatusForbidden, later.Unbillable+uncounted)
+		return
+	}
+	if later.Stores {
+		a.refuseUnder(c, func(r *rule.Rule) bool { return pricesModels(r) && r.Money }, http.StatusForbidden, byTime)
 		return
 	}
 	asked := later.Batch || a.estimate.InBackground()
@@ -103,9 +108,13 @@ func (a *admission) vetLaterWork(ctx context.Context, c *Call) {
 	}
 }
 
-// refuseUnbillable refuses under the first rule with cost: llm that would refuse anything.
 func (a *admission) refuseUnbillable(c *Call, status int, message string) {
-	i := slices.IndexFunc(a.claims, func(claim claim) bool { return pricesModels(claim.rule) && a.changes.overOf(claim.rule).Refuses() })
+	a.refuseUnder(c, pricesModels, status, message)
+}
+
+// refuseUnder refuses under the first such rule that would refuse anything.
+func (a *admission) refuseUnder(c *Call, such func(*rule.Rule) bool, status int, message string) {
+	i := slices.IndexFunc(a.claims, func(claim claim) bool { return such(claim.rule) && a.changes.overOf(claim.rule).Refuses() })
 	if i < 0 {
 		return
 	}
