@@ -85,7 +85,7 @@ func (g *Gate) enter(s *slot, r *stint.Request) (queued bool) {
 		g.adaptive && p.pressure.shedding && r.Priority < stint.Critical && p.occupants.include(s.caller, now)
 	s.spared = p.reserve > 0 && !hoards && p.spares(s, now)
 	switch {
-	case g.tooManyOverdueLocked(s, now):
+	case g.lingersLocked(s, now), g.tooManyOverdueLocked(s, now):
 		s.state, s.retryAfter = over, p.pressure.retryAfter()
 		g.refused[s.class]++
 	case p.running.len < p.limit-p.reserve && p.queue.len == 0 && !hoards, s.spared && p.hasSpareFor(s):
@@ -154,6 +154,9 @@ func (g *Gate) startLocked(s *slot, now time.Duration) {
 	if s.route != nil {
 		s.route.begin(s)
 		s.othersDelay = p.delay
+		if s.lingerer = g.lingererLocked(s.caller); s.lingerer != nil {
+			s.lingerer.inFlight++
+		}
 	}
 	g.admitted++
 	p.pressure.admitted++

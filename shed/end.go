@@ -57,6 +57,9 @@ func (g *Gate) finishLocked(s *slot, now time.Duration, outcome stint.Outcome) {
 			g.observeLocked(s, now, wasted)
 		}
 		s.route.end(s)
+		if s.lingerer != nil {
+			s.lingerer.inFlight--
+		}
 	}
 	if s.state == overdue {
 		g.endOverdueLocked(s, reached && !wasted && !outcome.Unseen && outcome.Status < 500)
@@ -86,6 +89,9 @@ func (g *Gate) observeLocked(s *slot, now time.Duration, wasted bool) {
 			p.callers.count(s.caller, min(1+int64(latency/max(p.pressure.latency, 1)), 64))
 		}
 		return
+	}
+	if r.known() {
+		g.noteEndLocked(s, rise, wasted, now)
 	}
 	onTime := !wasted && rise < math.Ln2
 	if onTime && g.adaptive && p.outlier.wasMisled(s.caller) {

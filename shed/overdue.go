@@ -47,6 +47,7 @@ func (g *Gate) setAsideOldestLocked(p *pool, now time.Duration) {
 				}
 				s.overdueJoined = count.now
 			}
+			g.noteOverdueLocked(s, now)
 		}
 	}
 }

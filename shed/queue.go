@@ -235,6 +235,9 @@ func (g *Gate) dropLocked(s *slot, now time.Duration) *slot {
 		g.refused[s.class]++
 		p.queue.noteRefused(s.rank)
 		p.pressure.noteRefusal(now)
+		if g.lingererLocked(s.caller) == nil {
+			p.refusingUntil = now + 2*p.pressure.latency
+		}
 	}
 	return s
 }

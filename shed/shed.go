@@ -80,6 +80,8 @@ type Gate struct {
 	streams         int
 	overdue         list
 	overdueByCaller map[uint64]int
+	lingerers       []*lingerer
+	lastOnTime      time.Duration // when a caller that is no lingerer was last served on time
 	admitted        uint64
 	refused         [priorities]uint64
 }
@@ -133,6 +135,7 @@ func (g *Gate) Reconfigure(config Config) error {
 	g.configureLocked(config)
 	if g.fixed {
 		g.countOverdueAgainLocked(g.first)
+		g.lingerers = nil
 	}
 	g.serveQueuesAndUnlock(now)
 	return nil

@@ -41,7 +41,8 @@ type slot struct {
 	othersDelay float64 // its pool's delay
 	bypassed    bool    // it was let past the limit
 
-	overdueJoined int // its route's overdue requests when it became one, or 0 if it is not among them
+	lingerer      *lingerer // that counts it, or nil
+	overdueJoined int       // its route's overdue requests when it became one, or 0 if it is not among them
 }
 
 type state uint8
@@ -60,7 +61,7 @@ func (g *Gate) newSlot(ctx context.Context) *slot {
 		s = &slot{gate: g, wake: make(chan struct{}, 1)}
 	}
 	s.ctx, s.state, s.admitted, s.untimed = ctx, waiting, false, false
-	s.route, s.bypassed = nil, false
+	s.route, s.lingerer, s.bypassed = nil, nil, false
 	return s
 }
 
