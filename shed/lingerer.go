@@ -31,9 +31,8 @@ type lingerer struct {
 	harmless int         // the most that it has had overdue while the others were served on time
 	harmful  int         // its limit before that was last lowered
 
-	// These are when its limit last changed, it last had more in flight than that, it was last
-	// refused, and another caller last came.
-	changed, over, refused, othersCame time.Duration
+	// These are when its limit last changed, it last had more in flight than that, and it was last refused.
+	changed, over, refused time.Duration
 
 	others    slowness
 	stillSlow float64 // a vote among their requests that began when it was within its lowest limit
@@ -59,20 +58,32 @@ func (g *Gate) noteOverdueLocked(s *slot, now time.Duration) {
 	switch held := g.overdueByCaller[s.caller]; {
 	case s.lingerer != nil:
 		s.lingerer.route = s.route
-	case s.caller != unknownCaller && held > few && maxLingerers*held > g.overdue.len && len(g.lingerers) < maxLingerers:
+	case s.caller != unknownCaller && held > few && maxLingerers*held > g.overdue.len:
 		g.addLingererLocked(s)
 	case s.route.known() && s.route.isOdd(now-s.since) && g.lastOnTime < s.since:
 		g.noteOtherLocked(s, logOddRise, now) // with every worker taken, no request ends to show it
 	}
 }
 
+// addLingererLocked may take the place of the lingerer with the fewest overdue requests, which then
+// has under a quarter of them.
 func (g *Gate) addLingererLocked(first *slot) {
+	var gone *lingerer
+	if len(g.lingerers) == maxLingerers {
+		gone = slices.MinFunc(g.lingerers, func(a, b *lingerer) int {
+			return g.overdueByCaller[a.caller] - g.overdueByCaller[b.caller]
+		})
+		g.lingerers = slices.DeleteFunc(g.lingerers, func(l *lingerer) bool { return l == gone })
+	}
 	l := &lingerer{caller: first.caller, route: first.route}
 	g.lingerers = append(g.lingerers, l)
 	count := func(s *slot) bool {
-		if s.route != nil && s.caller == l.caller {
+		switch {
+		case s.route != nil && s.caller == l.caller:
 			s.lingerer = l
 			l.inFlight++
+		case s.lingerer == gone:
+			s.lingerer = nil
 		}
 		return true
 	}
@@ -122,7 +133,7 @@ func (l *lingerer) lower(other *slot, late bool, overdue int, now time.Duration)
 	to := max(from*3/4, min(from, l.harmless-other.route.inFlight), few)
 	switch {
 	case l.limit == 0:
-		l.limit, l.changed, l.refused, l.othersCame, l.stillSlow = to, now, now, now, 0
+		l.limit, l.changed, l.refused, l.stillSlow = to, now, now, 0
 	case other.since <= max(l.over, l.changed): // it did not meet the present limit
 	case to < l.limit:
 		l.limit, l.changed, l.harmful = to, now, l.limit
@@ -150,15 +161,13 @@ func (l *lingerer) raise(p *pool, overdue int, now time.Duration) {
 // lingersLocked reports whether s must be refused, because its caller has filled a limit of its own.
 // That caller may still use a route on which nothing is overdue.
 func (g *Gate) lingersLocked(s *slot, now time.Duration) (refuse bool) {
-	for _, l := range g.lingerers {
-		switch r := s.route; {
-		case l.caller != s.caller:
-			l.othersCame = now
-		case now-l.othersCame > lingerLimitFor:
-			l.limit = 0
-		case l.limit > 0 && l.inFlight >= l.limit && s.class < classOf(stint.Critical) && (r == l.route || r.overdue.now > 0 || !r.known()):
-			l.refused, refuse = now, true
-		}
+	switch l, r := g.lingererLocked(s.caller), s.route; {
+	case l == nil: // only such a caller's requests can raise a limit, so only they keep one alive
+		g.othersCame = now
+	case now-g.othersCame > lingerLimitFor:
+		l.limit = 0
+	case l.limit > 0 && l.inFlight >= l.limit && s.class < classOf(stint.Critical) && (r == l.route || r.overdue.now > 0 || !r.known()):
+		l.refused, refuse = now, true
 	}
 	return refuse
 }

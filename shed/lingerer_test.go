@@ -1,6 +1,7 @@
 package shed_test
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -53,10 +54,37 @@ func TestLongPollsThatHoldNoWorkerAreServed(t *testing.T) {
 	}
 }
 
-func TestALingererGetsEveryWorkerOnceItIsAlone(t *testing.T) {
-	slow := loadsim.Flow{Rate: 10, Callers: 1, Network: 1, From: 5 * time.Second, Service: loadsim.Uniform(10 * time.Second)}
-	others := loadsim.Flow{Rate: 400, Callers: 50, Until: 60 * time.Second, Service: loadsim.Uniform(50 * ms)}
-	if got, _ := firstTwo(140*time.Second, 200*time.Second, slow, others); got.Throughput*10 < 0.9*32 {
-		t.Errorf("%.0f of 32 workers were busy", got.Throughput*10)
+func TestHarmlessLingerersGiveUpTheirPlaces(t *testing.T) {
+	flows := []loadsim.Flow{
+		{Rate: 200, Callers: 50, Service: loadsim.Uniform(50 * ms)},
+		{Rate: 100, Callers: 1, Network: 1, From: 20 * time.Second, Service: loadsim.Uniform(10 * time.Second)},
+	}
+	for i := range 4 { // each opens enough calls to have over a quarter, and keeps them open
+		from := time.Duration(2+3*i) * time.Second
+		flows = append(flows, loadsim.Flow{
+			Rate: 8 * math.Pow(1.6, float64(i)), Callers: 1, Network: byte(2 + i), From: from, Until: from + time.Second, Path: "/poll", Hangs: true,
+		})
+	}
+	if got, _ := firstTwo(100*time.Second, 160*time.Second, flows...); got.Throughput < 0.97*200 {
+		t.Errorf("%.0f of the others' 200 requests a second were served", got.Throughput)
+	}
+}
+
+func TestLingerersGetEveryWorkerOnceTheyAreAlone(t *testing.T) {
+	for callers := 1; callers <= 2; callers++ {
+		slow := loadsim.Flow{Rate: 10, Callers: callers, Network: 1, From: 5 * time.Second, Service: loadsim.Uniform(10 * time.Second)}
+		others := loadsim.Flow{Rate: 400, Callers: 50, Until: 60 * time.Second, Service: loadsim.Uniform(50 * ms)}
+		if got, _ := firstTwo(140*time.Second, 200*time.Second, slow, others); got.Throughput*10 < 0.9*32 {
+			t.Errorf("%d callers kept %.0f of 32 workers busy", callers, got.Throughput*10)
+		}
+	}
+}
+
+func TestLongPollsDoNotKeepTheLimitFullAfterAStall(t *testing.T) {
+	others := loadsim.Flow{Rate: 200, Callers: 50, Service: loadsim.Uniform(50 * ms)}
+	burst := loadsim.Flow{Rate: 100, Callers: 1, Network: 1, From: 40 * time.Second, Until: 45 * time.Second, Service: loadsim.Uniform(10 * time.Second)}
+	polls := loadsim.Flow{Rate: 4, Callers: 4, Network: 2, From: 5 * time.Second, Path: "/poll", Backend: 1, Service: loadsim.Uniform(20 * time.Second)}
+	if got, _ := firstTwo(100*time.Second, 130*time.Second, others, burst, polls); got.Admitted < 0.97 {
+		t.Errorf("a minute after the stall: %+v", got)
 	}
 }

@@ -75,7 +75,16 @@ func (p *pool) mayBypass(s *slot, now time.Duration) bool {
 	draining := p.running.len-p.bypassing > p.limit && p.bypassing < minSpare && !p.hogIsCritical
 	otherCaller := p.hog != unknownCaller && s.caller != p.hog && (draining || !r.answersSlowly())
 	notClogging := now < p.cloggedUntil && (s.regular || now > r.cloggedUntil) && !r.answersVerySlowly() && !p.floods(s.caller, now)
-	return otherRoute || (otherCaller || notClogging) && r.known()
+	return otherRoute || (otherCaller || notClogging || p.shutsOut(s, now)) && r.known()
+}
+
+// shutsOut reports whether s is one of a few that must pass, because long requests would keep its far
+// quicker route out of the pool. After a stall, long polls count as in flight, and can fill the limit.
+// Only quick requests can bring the mean latency down, so that the polls are overdue again.
+func (p *pool) shutsOut(s *slot, now time.Duration) bool {
+	oldest := p.running.oldest
+	return oldest != nil && now-oldest.since > minLongRequest && min(s.route.inFlight, p.bypassing) < few &&
+		s.route.isOdd(p.pressure.latency) && !p.occupants.include(s.caller, now)
 }
 
 // findClog looks for a full pool of which a third is held by strangers' requests that have lasted

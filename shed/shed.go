@@ -82,6 +82,7 @@ type Gate struct {
 	overdueByCaller map[uint64]int
 	lingerers       []*lingerer
 	lastOnTime      time.Duration // when a caller that is no lingerer was last served on time
+	othersCame      time.Duration // when one last came
 	admitted        uint64
 	refused         [priorities]uint64
 }
