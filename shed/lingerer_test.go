@@ -87,4 +87,9 @@ func TestLongPollsDoNotKeepTheLimitFullAfterAStall(t *testing.T) {
 	if got, _ := firstTwo(100*time.Second, 130*time.Second, others, burst, polls); got.Admitted < 0.97 {
 		t.Errorf("a minute after the stall: %+v", got)
 	}
+
+	burst.Until = 0
+	if got, _ := firstTwo(60*time.Second, 180*time.Second, others, polls, burst); got.Admitted < 0.3 {
+		t.Errorf("while the slow requests keep coming: %+v", got)
+	}
 }

@@ -82,9 +82,14 @@ func (p *pool) mayBypass(s *slot, now time.Duration) bool {
 // quicker route out of the pool. After a stall, long polls count as in flight, and can fill the limit.
 // Only quick requests can bring the mean latency down, so that the polls are overdue again.
 func (p *pool) shutsOut(s *slot, now time.Duration) bool {
-	oldest := p.running.oldest
-	return oldest != nil && now-oldest.since > minLongRequest && min(s.route.inFlight, p.bypassing) < few &&
-		s.route.isOdd(p.pressure.latency) && !p.occupants.include(s.caller, now)
+	r, oldest := s.route, p.running.oldest
+	if oldest == nil || now-oldest.since <= minLongRequest || !r.isOdd(p.pressure.latency) || p.occupants.include(s.caller, now) {
+		return false
+	}
+	if 8*p.callers.sent.Count(s.caller) > p.callers.sent.Total() { // it may be the cause, so it must not take every turn
+		return r.inFlight == 0
+	}
+	return min(r.inFlight, p.bypassing) < few
 }
 
 // findClog looks for a full pool of which a third is held by strangers' requests that have lasted
