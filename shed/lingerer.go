@@ -111,18 +111,29 @@ func (g *Gate) noteOtherLocked(s *slot, rise float64, now time.Duration) {
 	if now < s.pool().refusingUntil { // the pool keeps latency down by refusing them
 		rise = max(rise, logOddRise)
 	}
+	suspected := slices.ContainsFunc(g.lingerers, func(l *lingerer) bool { return l.suspect(g.overdueByCaller[l.caller], now) })
 	g.lingerers = slices.DeleteFunc(g.lingerers, func(l *lingerer) bool {
 		overdue := g.overdueByCaller[l.caller]
 		if l.inFlight > l.limit {
 			l.over = now
 		}
-		if late := l.others.note(rise) > logHealthyRise; l.others.high() {
-			l.lower(s, late, overdue, now)
-		} else if !late && l.others.mean < logHealthyRise/2 {
+		switch late := l.others.note(rise) > logHealthyRise; {
+		case l.others.high():
+			if !suspected || l.suspect(overdue, now) {
+				l.lower(s, late, overdue, now)
+				return l.limit == 0
+			}
+		case !late && l.others.mean < logHealthyRise/2:
 			l.raise(s.pool(), overdue, now)
+			return overdue == 0 && (l.limit == 0 || now-l.refused > lingerLimitFor)
 		}
-		return overdue == 0 && (l.limit == 0 || now-l.refused > lingerLimitFor)
+		return false
 	})
+}
+
+// suspect reports whether it wants more than it has shown to be harmless. While any lingerer does, the rest keep their limits.
+func (l *lingerer) suspect(overdue int, now time.Duration) bool {
+	return overdue > l.harmless+l.harmless/4+1 || l.limit > 0 && now-l.refused < minLongRequest
 }
 
 // lower is for a request of another caller, while those are slow.

@@ -47,6 +47,14 @@ func TestLongPollsThatHoldNoWorkerAreServed(t *testing.T) {
 		t.Errorf("beside healthy traffic: %+v", got)
 	}
 
+	few := polls
+	few.Rate = 2
+	flood := loadsim.Flow{Rate: 100, Callers: 1, Network: 2, From: 30 * time.Second, Service: loadsim.Uniform(10 * time.Second)}
+	steady := loadsim.Flow{Rate: 200, Callers: 50, Service: loadsim.Uniform(50 * ms)}
+	if got, _ := firstTwo(2*onset, 3*onset, few, steady, flood); got.Admitted < 0.85 {
+		t.Errorf("beside a caller that floods the workers: %+v", got)
+	}
+
 	before := loadsim.Flow{Rate: 200, Callers: 50, Path: "/b", Backend: 1, Until: onset, Service: loadsim.Uniform(50 * ms)}
 	after := loadsim.Flow{Rate: 200, Callers: 50, Path: "/b", Backend: 1, From: onset, Service: loadsim.Uniform(400 * ms)}
 	if got, _ := firstTwo(onset+20*time.Second, 2*onset, polls, before, after); got.Admitted < 0.97 {

@@ -237,6 +237,9 @@ func (g *Gate) dropLocked(s *slot, now time.Duration) *slot {
 		p.pressure.noteRefusal(now)
 		if g.lingererLocked(s.caller) == nil {
 			p.refusingUntil = now + 2*p.pressure.latency
+			if len(g.lingerers) > 0 && now-g.lastOnTime > p.pressure.longRequestAfter() {
+				g.noteOtherLocked(s, logOddRise, now) // in a stall, refusals may be the only sign
+			}
 		}
 	}
 	return s
