@@ -81,7 +81,7 @@ func (x *exchange) refuse() {
 	t.End(x.outcome)
 	x.upload.release()
 
-	held, pause := x.gateway.floods.Hold(r.Context, x.seen.Client)
+	held, pause := x.gateway.floods.Hold(r.Context, x.seen.Client, r.Conn.Reserve != nil)
 	if pause > 0 && !x.seen.Proxied { // a proxy's connection carries other clients too
 		r.Conn.Pause(pause)
 	}

@@ -237,7 +237,7 @@ func TestAFloodCostsOnlyTheFlooder(t *testing.T) {
 		cancel()
 		testkit.Eventually(t, "a refusal of the flooder to be held", func() bool {
 			for range 110 { // a slow machine could not send them fast enough to be a flood
-				r.gateway.floods.Hold(ended, netip.MustParseAddr(flooder))
+				r.gateway.floods.Hold(ended, netip.MustParseAddr(flooder), false)
 			}
 			return ask(flooder)
 		})

@@ -62,9 +62,13 @@ type slot struct {
 func New() *Pacer { return &Pacer{seed: maphash.MakeSeed(), start: time.Now()} }
 
 // Hold notes a refusal, and returns when it may be sent or ctx has ended. It says how long
-// that took, and for how much longer the client's connection should not be read.
-func (p *Pacer) Hold(ctx context.Context, client netip.Addr) (held, pause time.Duration) {
+// that took, and for how much longer the client's connection should not be read. Unless that is
+// multiplexed, holding the answer has stopped it already.
+func (p *Pacer) Hold(ctx context.Context, client netip.Addr, multiplexed bool) (held, pause time.Duration) {
 	wait, pause := p.note(client)
+	if !multiplexed {
+		pause = 0
+	}
 	if wait == 0 {
 		return 0, pause
 	}
