@@ -81,7 +81,12 @@ func (x *exchange) refuse() {
 	t.End(x.outcome)
 	x.upload.release()
 
-	held, pause := x.gateway.floods.Hold(r.Context, x.seen.Client, r.Conn.Reserve != nil)
+	multiplexed := r.Conn.Reserve != nil
+	held, pause := x.gateway.floods.Hold(r.Context, x.seen.Client, multiplexed, func() {
+		if multiplexed {
+			x.upload.discard()
+		}
+	})
 	if pause > 0 && !x.seen.Proxied { // a proxy's connection carries other clients too
 		r.Conn.Pause(pause)
 	}

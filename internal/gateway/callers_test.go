@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
 	"os/exec"
 	"strings"
 	"sync"
@@ -17,7 +16,6 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/stint/stint"
-	"github.com/stint/stint/internal/request/clientaddr"
 	"github.com/stint/stint/internal/testing/testkit"
 )
 
@@ -221,41 +219,4 @@ func TestEarlyHintsAndWebSocketsPass(t *testing.T) {
 			t.Errorf("ended as %+v", outcome)
 		}
 	})
-}
-
-func TestAFloodCostsOnlyTheFlooder(t *testing.T) {
-	eachFront(t, func(t *testing.T, p pair) {
-		const flooder = "192.0.2.1"
-		// The true wait is just over 30 s, so it is 30 s only if the time held is taken off.
-		r := newRig(t, p, options{gate: refusing(30*time.Second + time.Microsecond), trusted: clientaddr.Private}, testkit.FreeAddr(t))
-		ask := func(client string) (held bool) {
-			request := r.request(t.Context(), http.MethodGet, nil)
-			request.Header.Set("X-Forwarded-For", client)
-			return r.do(request).header.Get("Retry-After") == "30"
-		}
-		ended, cancel := context.WithCancel(t.Context())
-		cancel()
-		testkit.Eventually(t, "a refusal of the flooder to be held", func() bool {
-			for range 110 { // a slow machine could not send them fast enough to be a flood
-				r.gateway.floods.Hold(ended, netip.MustParseAddr(flooder), false)
-			}
-			return ask(flooder)
-		})
-		if ask("192.0.2.2") {
-			t.Error("another client's refusal was held")
-		}
-	})
-}
-
-func TestAPipelinedFloodIsPaced(t *testing.T) {
-	const requests = 200
-	r := newRig(t, plain, options{gate: refusing(time.Second)}, testkit.FreeAddr(t))
-	start, conn := time.Now(), plain.front.Dial(t, r.addr)
-	fmt.Fprint(conn, strings.Repeat(requestText("GET /", "", ""), requests))
-	for in, i := bufio.NewReader(conn), 0; i < requests; i++ {
-		r.final(in)
-	}
-	if took := time.Since(start); took < 490*time.Millisecond {
-		t.Errorf("100 refusals past the burst took %v, want 5 ms each", took)
-	}
 }

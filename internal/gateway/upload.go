@@ -136,6 +136,16 @@ func (u *upload) err() error {
 	return nil
 }
 
+// discard drops an HTTP/2 body: what has arrived, and whatever follows. Left unread, it would fill
+// the connection's flow-control window, and stall the bodies of the other streams. It does not
+// wait for the caller. The upload may be nil.
+func (u *upload) discard() {
+	if u != nil {
+		u.Interrupt()
+		_, _ = io.Copy(io.Discard, u.Body) // ends with the interruption's error
+	}
+}
+
 // release gives back the memory of what was read ahead. The upload may be nil.
 func (u *upload) release() {
 	if u == nil || u.source.Failed == nil {

@@ -8,8 +8,10 @@
 // one every 5 ms, each after a wait of 320 ms. A client on one connection never waits more
 // than 5 ms, so it still gets what its limit allows.
 //
-// A client that does not wait for its answers, as on HTTP/2, is not slowed by that. Past
-// 1,000 refusals a second, its connection should also go unread for a while.
+// A held refusal occupies its HTTP/1.1 connection, or one of an HTTP/2 connection's streams, and
+// delays nothing else. Two kinds of refusal escape that: one that finds no room to be held,
+// and one whose stream the client resets at once. Past 1,000 of those a second, an HTTP/2
+// connection should go unread for a while, though that delays its admitted requests too.
 package flood
 
 import (
@@ -40,6 +42,9 @@ func (p pace) take(full, now time.Duration) (next, wait time.Duration) {
 const (
 	// maxHeld bounds the memory of the requests that are held. Any more are answered at once.
 	maxHeld = 4096
+	// A client that hangs up sooner than shortestWait was not waiting for its answer. One that
+	// hangs up later has a short deadline, and that paces it.
+	shortestWait = 10 * time.Millisecond
 	// slotCount is how many clients are remembered.
 	slotCount = 4096
 )
@@ -62,43 +67,51 @@ type slot struct {
 func New() *Pacer { return &Pacer{seed: maphash.MakeSeed(), start: time.Now()} }
 
 // Hold notes a refusal, and returns when it may be sent or ctx has ended. It says how long
-// that took, and for how much longer the client's connection should not be read. Unless that is
-// multiplexed, holding the answer has stopped it already.
-func (p *Pacer) Hold(ctx context.Context, client netip.Addr, multiplexed bool) (held, pause time.Duration) {
-	wait, pause := p.note(client)
-	if !multiplexed {
-		pause = 0
-	}
+// that took, and for how much longer the client's connection should not be read.
+// If the refusal has to wait, Hold first calls beforeWait.
+func (p *Pacer) Hold(ctx context.Context, client netip.Addr, multiplexed bool, beforeWait func()) (held, pause time.Duration) {
+	wait := p.take(client, answers)
 	if wait == 0 {
-		return 0, pause
+		return 0, 0
 	}
 	defer p.held.Add(-1)
 	if p.held.Add(1) > maxHeld {
-		return 0, max(wait, pause)
+		pause = wait
+	} else {
+		beforeWait()
+		began := time.Now()
+		select {
+		case <-time.After(wait):
+			return time.Since(began), 0
+		case <-ctx.Done():
+			held = time.Since(began)
+		}
 	}
-	began := time.Now()
-	select {
-	case <-time.After(wait):
-	case <-ctx.Done():
+	if multiplexed && held < shortestWait {
+		pause = max(pause, p.take(client, reads))
 	}
-	held = time.Since(began)
-	return held, max(pause-held, 0)
+	return held, pause
 }
 
-// note never delays one client for another's sake. Of two that share a slot, the newcomer
+// take spends one of a client's tokens, and returns how long it must wait for that.
+//
+// It never delays one client for another's sake. Of two that share a slot, the newcomer
 // takes it unless the other has used half of its burst, and is otherwise not paced.
-func (p *Pacer) note(client netip.Addr) (wait, pause time.Duration) {
+func (p *Pacer) take(client netip.Addr, of pace) (wait time.Duration) {
 	hash := maphash.Comparable(p.seed, clientaddr.Subnet(client, clientaddr.BitsV4, clientaddr.BitsV6).Addr().As16())
 	now, s := time.Since(p.start), &p.slots[hash%slotCount]
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.client != hash {
 		if s.answers-now > answers.burst/2 {
-			return 0, 0
+			return 0
 		}
 		s.client, s.answers, s.reads = hash, 0, 0
 	}
-	s.answers, wait = answers.take(s.answers, now)
-	s.reads, pause = reads.take(s.reads, now)
-	return wait, pause
+	full := &s.answers
+	if of == reads {
+		full = &s.reads
+	}
+	*full, wait = of.take(*full, now)
+	return wait
 }

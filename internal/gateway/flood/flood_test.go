@@ -1,7 +1,9 @@
 package flood
 
 import (
+	"context"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -16,7 +18,7 @@ func TestOnlyAFloodersRefusalsAreHeld(t *testing.T) {
 		p := New()
 		expect := func(client netip.Addr, want time.Duration) {
 			t.Helper()
-			if held, pause := p.Hold(t.Context(), client, true); held != want || pause != 0 {
+			if held, pause := p.Hold(t.Context(), client, true, func() {}); held != want || pause != 0 {
 				t.Fatalf("%s was held for %v and paused for %v, want %v and 0", client, held, pause, want)
 			}
 		}
@@ -40,7 +42,7 @@ func TestWhatIsHeldIsCapped(t *testing.T) {
 		var all sync.WaitGroup
 		for range 3 * maxHeld {
 			all.Go(func() {
-				wait, pause := p.Hold(t.Context(), flooder, false)
+				wait, pause := p.Hold(t.Context(), flooder, false, func() {})
 				held.Add(int64(min(wait, 1)))
 				paused.Add(int64(min(pause, 1)))
 			})
@@ -52,16 +54,36 @@ func TestWhatIsHeldIsCapped(t *testing.T) {
 	})
 }
 
-// On such a connection, a pause would delay the next request, which may be admitted.
-func TestAConnectionThatWaitsForItsAnswerIsNotPausedToo(t *testing.T) {
-	for _, multiplexed := range []bool{false, true} {
+// A pause delays the connection's other requests, which may be admitted.
+func TestOnlyAConnectionThatEscapesTheHoldIsPaused(t *testing.T) {
+	for _, c := range []struct {
+		name         string
+		multiplexed  bool
+		requests     int
+		patience     time.Duration
+		longestPause time.Duration
+	}{
+		{"HTTP/1.1 that waits", false, maxHeld, time.Minute, 0},
+		{"HTTP/1.1 that hangs up at once", false, 20_000, 0, 0},
+		{"HTTP/2 that waits", true, maxHeld, time.Minute, 0},
+		{"HTTP/2 with a short deadline", true, maxHeld, 50 * time.Millisecond, 0},
+		{"HTTP/2 that resets a few streams at once", true, 1000, 0, 0},
+		{"HTTP/2 that resets a flood of them", true, 20_000, 0, reads.longest},
+		{"HTTP/1.1 with no room to be held", false, 20_000, time.Minute, answers.longest},
+		{"HTTP/2 with no room to be held", true, 20_000, time.Minute, reads.longest},
+	} {
 		synctest.Test(t, func(t *testing.T) {
-			p := New()
-			for range 3000 {
-				p.note(flooder)
+			p, pauses := New(), make([]time.Duration, c.requests)
+			ctx, cancel := context.WithTimeout(t.Context(), c.patience)
+			defer cancel()
+			var all sync.WaitGroup
+			for i := range pauses {
+				all.Go(func() { _, pauses[i] = p.Hold(ctx, flooder, c.multiplexed, func() {}) })
+				synctest.Wait()
 			}
-			if held, pause := p.Hold(t.Context(), flooder, multiplexed); held != answers.longest || (pause > 0) != multiplexed {
-				t.Errorf("multiplexed %t: held for %v and paused for %v", multiplexed, held, pause)
+			all.Wait()
+			if got := slices.Max(pauses); got != c.longestPause {
+				t.Errorf("%s: paused for up to %v, want %v", c.name, got, c.longestPause)
 			}
 		})
 	}
