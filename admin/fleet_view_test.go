@@ -76,7 +76,7 @@ func TestAFloodOnOneNodeShowsOnAnother(t *testing.T) {
 				}
 				return charted == flood.Refused && f.Counted == 2 && call[adminapi.Top](a, "top", "").Keys.Total == 47
 			})
-			if own, other := f.Nodes[0], f.Nodes[1]; f.LastHour != flood || !own.Self || own.LastHour.Total() != 0 ||
+			if own, other := f.Nodes[0], f.Nodes[1]; f.LastHour != flood || !own.Self || own.LastHour != (adminapi.Traffic{}) ||
 				other.LastHour != flood || other.State != adminapi.Healthy || other.Version != "v9" || other.Policy != own.Policy {
 				t.Errorf("the nodes are %+v, with %+v in all", f.Nodes, f.LastHour)
 			}

@@ -54,7 +54,7 @@ func (h *Handler) propose(r *http.Request, asked adminapi.Impose) (proposed admi
 	if proposed.Temporary, err = e.Propose(ctx, asked.Temporary, ttl); err != nil {
 		return proposed, 0, err
 	}
-	if err := h.doubt(r, append(textsInJSON(string(proposed.Match)), proposed.Key)...); err != nil { // a secret field's values are digests by now
+	if err := h.doubt(r, append(engine.StringsInJSON(proposed.Match), proposed.Key)...); err != nil { // a secret field's values are digests by now
 		return proposed, 0, err
 	}
 	if proposed.Expires.Sub(h.store.Now()) > ttl+time.Second {

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"strings"
@@ -42,17 +41,4 @@ func textsInURL(text string) (texts []string) {
 		texts = append(texts, list...)
 	}
 	return texts
-}
-
-// textsInJSON returns the strings.
-func textsInJSON(data string) (texts []string) {
-	for tokens := json.NewDecoder(strings.NewReader(data)); ; {
-		token, err := tokens.Token()
-		if err != nil {
-			return texts
-		}
-		if text, ok := token.(string); ok {
-			texts = append(texts, text)
-		}
-	}
 }

@@ -135,7 +135,7 @@ func (t *tables) Apply(ctx context.Context, batch ledger.Batch) (ledger.Result, 
 		i, _ := strconv.Atoi(numbers[0]) // the script formats it
 		return ledger.Result{}, batch.Ops[i].Failed(cause)
 	}
-	result := ledger.Result{Totals: make([]int64, len(batch.Ops)), Repeated: outcome == "repeated"}
+	result := ledger.Result{Totals: make([]int64, len(batch.Ops))}
 	for i, op := range batch.Ops {
 		if op.Kind == ledger.KindAdd {
 			result.Totals[i], _ = strconv.ParseInt(numbers[0], 10, 64) // in a repeat, a missing key is 0

@@ -175,6 +175,6 @@ func (s suite) checkFleet(h *admin.Handler) {
 		w := httptest.NewRecorder()
 		h.ServeHTTP(w, authorized("/api/fleet"))
 		compare.Must(json.Unmarshal(w.Body.Bytes(), &f))
-		return f.Counted == fleetSize && len(f.Seconds) == 300 && len(f.Minutes) >= 59 && f.Minutes[1].Total() > fleetSize
+		return f.Counted == fleetSize && len(f.Seconds) == 300 && len(f.Minutes) >= 59 && f.Minutes[1].Admitted > fleetSize
 	})
 }

@@ -20,9 +20,8 @@ type Batch struct {
 // A Result is the outcome of a batch that has been applied.
 type Result struct {
 	// Totals has one number for each op: the new total for an Add, and otherwise 0.
+	// If the batch's ID was applied before, they are the present totals.
 	Totals []int64
-	// Repeated says that the ID was applied before. Totals are then the present ones.
-	Repeated bool
 }
 
 // A Kind says what an [Op] does.

@@ -64,7 +64,7 @@ type Ledger interface {
 	Drop(ctx context.Context, table string) error
 
 	// Changes returns the announced changes that follow a cursor, oldest first, or
-	// the first few hundred of them. It does not wait for any; [Follow] does.
+	// the first few hundred of them. It does not wait for any.
 	// The cursor "" is always behind.
 	Changes(ctx context.Context, cursor string) (Feed, error)
 
@@ -127,28 +127,6 @@ func All(ctx context.Context, l Ledger, table, after string) iter.Seq2[Entry, er
 				return
 			}
 			after = page[len(page)-1].Key
-		}
-	}
-}
-
-// followEvery is the pause of a follower that has nothing to read.
-const followEvery = 250 * time.Millisecond
-
-// Follow calls heard with each feed after the cursor that has changes or is behind,
-// this node's own changes included, until ctx ends. It outlasts an outage.
-func Follow(ctx context.Context, l Ledger, cursor string, heard func(Feed)) {
-	for ctx.Err() == nil {
-		feed, err := l.Changes(ctx, cursor)
-		if err == nil {
-			cursor = feed.Cursor
-			if feed.Behind || len(feed.Changes) > 0 {
-				heard(feed)
-				continue
-			}
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(followEvery):
 		}
 	}
 }

@@ -68,7 +68,6 @@ func (l *Local) Apply(ctx context.Context, batch Batch) (Result, error) {
 	result := Result{Totals: make([]int64, len(batch.Ops))}
 	err := l.tables.Update(ctx, func(tx Tx) error {
 		if batch.ID != "" && tx.Get(idsTable, batch.ID) != "" {
-			result.Repeated = true
 			for i, op := range batch.Ops {
 				if op.Kind == KindAdd {
 					result.Totals[i], _ = sum(tx.Get(op.Table, op.Key), 0)

@@ -17,7 +17,7 @@ import (
 // nobody can tell whether it was acted on. No common server waits less than a second.
 const safeIdle = 750 * time.Millisecond
 
-// A Client is a [wire.Client] for HTTP/1.1. Set its fields before the first request.
+// A Client sends requests to one upstream over HTTP/1.1. Set its fields before the first request.
 type Client struct {
 	// Dial connects to the upstream.
 	Dial func(context.Context) (net.Conn, error)
@@ -37,7 +37,8 @@ type Client struct {
 	reaping bool
 }
 
-// Do implements [wire.Client].
+// Do returns the head of the final response, and gives any 1xx to w.Inform. It may
+// go on reading r.Body after it returns, but keeps nothing else of r.
 func (c *Client) Do(r *wire.Request, w wire.Informer) (*wire.Response, error) {
 	repeatable := isRepeatable(r)
 	for u := c.take(repeatable); u != nil; u = c.take(repeatable) {
@@ -132,7 +133,7 @@ func (c *Client) reap() {
 	}
 }
 
-// CloseIdle implements [wire.Client].
+// CloseIdle drops the connections that are not in use.
 func (c *Client) CloseIdle() { c.closeIdleBefore(now()) }
 
 func (c *Client) closeIdleBefore(limit time.Duration) {

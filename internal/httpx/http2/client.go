@@ -16,17 +16,18 @@ import (
 	"github.com/stint/stint/internal/httpx/wire"
 )
 
-// A Client is a [wire.Client] over one of net/http's transports.
+// A Client sends requests to one upstream, over one of net/http's transports.
 type Client struct {
 	Transport *http.Transport
 	// Scheme and Address say where the upstream is.
 	Scheme, Address string
 }
 
-// CloseIdle implements [wire.Client].
+// CloseIdle drops the connections that are not in use.
 func (c *Client) CloseIdle() { c.Transport.CloseIdleConnections() }
 
-// Do implements [wire.Client].
+// Do returns the head of the final response, and gives any 1xx to w.Inform. It may
+// go on reading r.Body after it returns, but keeps nothing else of r.
 func (c *Client) Do(r *wire.Request, w wire.Informer) (*wire.Response, error) {
 	request, err := c.convert(r)
 	if err != nil {

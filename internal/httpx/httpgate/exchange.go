@@ -62,9 +62,6 @@ func From(ctx context.Context) *Exchange {
 // Request is what the gate saw, and added to. It is valid while the handler runs.
 func (x *Exchange) Request() *stint.Request { return &x.request.Request }
 
-// Ticket is the gate's answer, to read while the handler runs.
-func (x *Exchange) Ticket() *stint.Ticket { return &x.ticket }
-
 // Decision is the strictest of this exchange and those around it.
 func (x *Exchange) Decision() stint.Decision {
 	d := x.ticket.Decision

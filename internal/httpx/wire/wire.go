@@ -109,15 +109,6 @@ type Tunnel interface {
 	CloseWrite() error
 }
 
-// A Client sends requests to one upstream.
-type Client interface {
-	// Do returns the head of the final response, and gives any 1xx to w.Inform. It may
-	// go on reading r.Body after it returns, but keeps nothing else of r.
-	Do(r *Request, w Informer) (*Response, error)
-	// CloseIdle drops the connections that are not in use.
-	CloseIdle()
-}
-
 // A Response is an upstream's. It is valid until its body is closed.
 type Response struct {
 	Status int

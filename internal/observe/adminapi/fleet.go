@@ -69,6 +69,3 @@ type FleetEffects struct {
 	LastMinute Effects `json:"last_minute"`
 	LastHour   Effects `json:"last_hour"`
 }
-
-// Total is the count of all requests.
-func (t Traffic) Total() uint64 { return t.Admitted + t.Refused + t.Shed }

@@ -74,6 +74,11 @@ func textsOf(data []byte) []string {
 	if !bytes.ContainsRune(data, '\\') {
 		return texts
 	}
+	return append(texts, StringsInJSON(data)...)
+}
+
+// StringsInJSON returns the keys and the string values in data, up to any mistake in it.
+func StringsInJSON(data []byte) (texts []string) {
 	for tokens := json.NewDecoder(bytes.NewReader(data)); ; {
 		token, err := tokens.Token()
 		if err != nil {

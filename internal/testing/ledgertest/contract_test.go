@@ -1,7 +1,6 @@
 package ledgertest
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,7 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stint/stint/internal/core/ledger"
 )
@@ -110,7 +108,7 @@ func failsWhole(t *testing.T, a, b ledger.Ledger) {
 		t.Errorf("a failed batch left a trace; the feed is %v", feed)
 	}
 	good := ledger.Batch{ID: "id", Ops: []ledger.Op{ledger.Expect("t", "text", "x"), ledger.Expect("u", "new", ""), ledger.Put("u", "new", "1")}}
-	if must(a.Apply(t.Context(), good)).Repeated || get(t, b, "u", "new") != "1" {
+	if must(a.Apply(t.Context(), good)); get(t, b, "u", "new") != "1" {
 		t.Error("a failed batch used up its ID")
 	}
 }
@@ -133,7 +131,7 @@ func appliesOnce(t *testing.T, a, b ledger.Ledger) {
 	first := must(a.Apply(t.Context(), batch))
 	apply(t, a, ledger.Add("t", "n", 1))
 	second := must(b.Apply(t.Context(), batch))
-	if first.Repeated || !second.Repeated || second.Totals[1] != 6 || get(t, a, "t", "n") != "6" {
+	if first.Totals[1] != 5 || second.Totals[1] != 6 || get(t, a, "t", "n") != "6" {
 		t.Errorf("first %v, second %v, stored %s", first, second, get(t, a, "t", "n"))
 	}
 }
@@ -198,25 +196,12 @@ func follows(t *testing.T, a, b ledger.Ledger) {
 	if !start.Behind {
 		t.Error("the empty cursor is not behind")
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
-	defer cancel()
 	want := []ledger.Change{{Table: "t 1:", Key: "2: k", Value: " v\n"}, {Table: "t 1:", Key: "2: k"}, {Table: "n", Key: "k", Value: "4"}}
-	var heard []ledger.Change
-	var following sync.WaitGroup
-	following.Go(func() {
-		ledger.Follow(ctx, b, start.Cursor, func(feed ledger.Feed) {
-			heard = append(heard, feed.Changes...)
-			if feed.Behind || len(heard) >= len(want) {
-				cancel()
-			}
-		})
-	})
 	apply(t, a, ledger.Put("t 1:", "2: k", " v\n"))
-	must(a.Apply(ctx, ledger.Batch{Ops: []ledger.Op{ledger.Put("quiet", "k", "v")}}))
+	must(a.Apply(t.Context(), ledger.Batch{Ops: []ledger.Op{ledger.Put("quiet", "k", "v")}}))
 	apply(t, a, ledger.Expect("n", "k", ""), ledger.Delete("t 1:", "2: k"), ledger.Add("n", "k", 4))
-	following.Wait()
-	if !slices.Equal(heard, want) {
-		t.Errorf("heard %q, want %q", heard, want)
+	if feed := must(b.Changes(t.Context(), start.Cursor)); feed.Behind || !slices.Equal(feed.Changes, want) {
+		t.Errorf("heard %+v, want %q", feed, want)
 	}
 }
 
