@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/testing/fakerequest"
+	"github.com/stint/stint/internal/testing/testkit"
 	"github.com/stint/stint/policy"
 )
 
@@ -110,16 +110,4 @@ func equal[T comparable](t *testing.T, got, want T) {
 	}
 }
 
-func contains(t *testing.T, got any, want string) {
-	t.Helper()
-	if !strings.Contains(fmt.Sprint(got), want) {
-		t.Errorf("got %v\nwant %q in it", got, want)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var contains, must = testkit.Contains, testkit.Must

@@ -16,6 +16,7 @@ import (
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/core/ledger"
 	"github.com/stint/stint/internal/testing/redistest"
+	"github.com/stint/stint/internal/testing/testkit"
 	"github.com/stint/stint/redisstore"
 )
 
@@ -54,12 +55,7 @@ func open(t *testing.T, l ledger.Ledger) *Book {
 	return b
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func hashOf(i int) [sha256.Size]byte { return sha256.Sum256(fmt.Append(nil, "secret-", i)) }
 

@@ -29,6 +29,7 @@ import (
 	"github.com/stint/stint/internal/server"
 	"github.com/stint/stint/internal/testing/policytest"
 	"github.com/stint/stint/internal/testing/redistest"
+	"github.com/stint/stint/internal/testing/testkit"
 	"github.com/stint/stint/stintgrpc"
 	"github.com/stint/stint/stinthttp"
 )
@@ -123,12 +124,7 @@ func run(t *testing.T, config server.Config) map[string]net.Addr {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 type refusal struct{ Error struct{ Code, Rule string } }
 

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/stint/stint/internal/core/ledger"
+	"github.com/stint/stint/internal/testing/testkit"
 )
 
 func month(m time.Month) *Period {
@@ -99,12 +100,7 @@ func (s *site) has(want map[string]int64) {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func TestAFlushWhoseReplyIsLostCountsOnce(t *testing.T) {
 	s, dir := newSite(t), t.TempDir()

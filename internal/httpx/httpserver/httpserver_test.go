@@ -30,12 +30,7 @@ func serveHTTP(t *testing.T, stall time.Duration, h http.HandlerFunc) (addr stri
 
 func send(t *testing.T, addr, text string) net.Conn {
 	t.Helper()
-	conn, err := net.Dial("tcp", addr)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(30 * time.Second))
+	conn := wiretest.Codec{}.Dial(t, addr)
 	fmt.Fprint(conn, text)
 	return conn
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stint/stint/internal/rules/describe"
 	"github.com/stint/stint/internal/rules/spec"
+	"github.com/stint/stint/internal/testing/testkit"
 )
 
 const app = "identity: {application: true}\n"
@@ -24,12 +25,7 @@ func require(p *spec.Checked, name string, sees describe.Needs) error {
 	return describe.Enforceable(p, []describe.Integration{{Name: name, Sees: sees}})
 }
 
-func contains(t *testing.T, got any, want string) {
-	t.Helper()
-	if !strings.Contains(fmt.Sprint(got), want) {
-		t.Errorf("got %v\nwant %q in it", got, want)
-	}
-}
+var contains = testkit.Contains
 
 func TestDescriptionsMaskSecrets(t *testing.T) {
 	p := load(t, `

@@ -19,6 +19,7 @@ import (
 	"github.com/stint/stint/internal/httpx/httpgate"
 	"github.com/stint/stint/internal/rules/describe"
 	"github.com/stint/stint/internal/rules/engine"
+	"github.com/stint/stint/internal/testing/testkit"
 	"github.com/stint/stint/policy"
 )
 
@@ -184,19 +185,7 @@ func equal[T comparable](t *testing.T, got, want T) {
 	}
 }
 
-func contains(t *testing.T, got any, want string) {
-	t.Helper()
-	if !strings.Contains(fmt.Sprint(got), want) {
-		t.Errorf("got %v\nwant %q in it", got, want)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var contains, must = testkit.Contains, testkit.Must
 
 // app starts a policy whose identities come from the request's context.
 const app = "identity: {application: true}\n"

@@ -14,6 +14,7 @@ import (
 	"github.com/stint/stint/internal/rules/mistake"
 	"github.com/stint/stint/internal/rules/spec"
 	"github.com/stint/stint/internal/testing/fakerequest"
+	"github.com/stint/stint/internal/testing/testkit"
 )
 
 const app = "identity: {application: true}\n"
@@ -40,12 +41,7 @@ func mistakes(t *testing.T, file string) mistake.List {
 	return found
 }
 
-func contains(t *testing.T, got any, want string) {
-	t.Helper()
-	if !strings.Contains(fmt.Sprint(got), want) {
-		t.Errorf("got %v\nwant %q in it", got, want)
-	}
-}
+var contains = testkit.Contains
 
 func equal[T comparable](t *testing.T, got, want T) {
 	t.Helper()

@@ -23,6 +23,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/stint/stint/internal/testing/policytest"
+	"github.com/stint/stint/internal/testing/testkit"
 )
 
 type descriptor = commonv3.RateLimitDescriptor
@@ -53,12 +54,7 @@ func start(t *testing.T, rules string) *envoy {
 	return &envoy{t: t, server: server, conn: conn}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 // entries makes a descriptor of "key=value key=value".
 func entries(text string) *descriptor {

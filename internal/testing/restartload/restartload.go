@@ -176,9 +176,4 @@ func saveKeys(t testkit.T, path string, keys int) {
 	must(t, errors.Join(store.Save(file), file.Close()))
 }
 
-func must(t testkit.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
+var must = testkit.Must

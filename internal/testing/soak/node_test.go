@@ -165,9 +165,4 @@ func (n *node) post(target, body string, headers ...string) (status int, answer 
 	return status, answer
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
