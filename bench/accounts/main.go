@@ -6,7 +6,6 @@ package main
 import (
 	"flag"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/stint/stint/bench/internal/compare"
@@ -34,10 +33,7 @@ func main() {
 		if *size < 10*active {
 			t.Fatalf("-size %d is too small; use at least %d", *size, 10*active)
 		}
-		for store := range strings.SplitSeq(*stores, ",") {
-			if store != "file" && store != "redis" {
-				t.Fatalf("there is no store %q; choose from file and redis", store)
-			}
+		for _, store := range compare.Choose(*stores, "file", "redis") {
 			tenth, full := measure(store, *size/10), measure(store, *size)
 			printTable(store, tenth, full)
 			judge(store, tenth, full)

@@ -81,10 +81,13 @@ func (s *site) start(rules string) *node {
 
 // awaitNames waits until the node knows the name of every account and key.
 func (n *node) awaitNames() {
-	book := hidden.Of[*engine.Engine](n.Policy).Book()
-	for deadline := time.Now().Add(5 * time.Minute); !book.Loaded(); time.Sleep(time.Millisecond) {
+	n.await("read the accounts", hidden.Of[*engine.Engine](n.Policy).Book().Loaded)
+}
+
+func (n *node) await(what string, done func() bool) {
+	for deadline := time.Now().Add(5 * time.Minute); !done(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
-			n.site.t.Fatalf("the node did not read the accounts")
+			n.site.t.Fatalf("the node did not %s", what)
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -57,16 +56,14 @@ func measure(store string, customers int) (f figures) {
 		s := newSite(t, store)
 		f.imported = s.importAll(customers)
 
-		before, start := liveMegabytes(), time.Now()
+		before, start := compare.LiveHeap(), time.Now()
 		n := s.start(rules("", false))
-		for !n.Ready() {
-			time.Sleep(time.Millisecond)
-		}
+		n.await("become ready", n.Ready)
 		n.decide(withKey(customers-1), true)
 		f.ready = time.Since(start)
 		n.awaitNames()
 		f.loaded = time.Since(start)
-		f.megabytes = liveMegabytes() - before
+		f.megabytes = (compare.LiveHeap() - before) / 1e6
 		f.floodTrips = n.flood(customers)
 
 		metering := s.start(rules("", true))
@@ -76,14 +73,6 @@ func measure(store string, customers int) (f figures) {
 		f.exports = metering.exportAll(customers)
 	})
 	return f
-}
-
-func liveMegabytes() float64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC() // the first leaves what is in pools
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc) / 1e6
 }
 
 // A job is long work, and the slowest of the decisions that were made meanwhile.

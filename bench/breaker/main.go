@@ -40,15 +40,10 @@ const (
 var rivals = []func() sim.Breaker{ours, sony, failsafe}
 
 func main() {
-	// The peers need synctest's clock, which only a test can have.
-	everything := func(_, _ string) (bool, error) { return true, nil }
-	testing.Main(everything, []testing.InternalTest{{Name: "breaker", F: func(t *testing.T) {
+	compare.InTest("breaker", func(t *testing.T) { // the peers read the real clock
 		othersServed(t)
 		deadUpstream(t)
-		if !t.Failed() {
-			os.Exit(0) // without a PASS, which would say nothing of the targets
-		}
-	}}}, nil, nil)
+	})
 }
 
 func othersServed(t *testing.T) {

@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"slices"
@@ -16,7 +17,7 @@ import (
 var (
 	rounds  = flag.Int("rounds", 3, "how many times to measure each")
 	seconds = flag.Int("seconds", 1, "the length of one measurement")
-	rows    = flag.String("rows", "proxied,tls,post,medium,large,connections,jwt,refused,check,flood,flood-h2,flood-pipelined", "the rows to measure, with commas")
+	rows    = flag.String("rows", "", "measure only these rows, with commas, such as proxied,flood")
 	rivals  = flag.String("rivals", "haproxy,traefik", "the proxies to measure beside Stint and nginx, with commas")
 	floodH2 = flag.String("flood-h2", "", "only flood this `address` over HTTP/2, for a minute")
 )
@@ -64,16 +65,17 @@ func main() {
 		floodOverHTTP2(*floodH2)
 		return
 	}
+	var names []string
+	for _, w := range allRows {
+		names = append(names, w.name)
+	}
+	var chosen []row
+	for _, name := range compare.Choose(*rows, names...) {
+		chosen = append(chosen, allRows[slices.Index(names, name)])
+	}
+	others := compare.Choose(cmp.Or(*rivals, "nginx"), "nginx", "haproxy", "traefik")
 	compare.Run(func(t *compare.T) {
-		var chosen []row
-		for name := range strings.SplitSeq(*rows, ",") {
-			i := slices.IndexFunc(allRows, func(w row) bool { return w.name == name })
-			if i < 0 {
-				t.Fatalf("there is no row %q; choose from %s", name, flag.Lookup("rows").DefValue)
-			}
-			chosen = append(chosen, allRows[i])
-		}
-		r := newRig(t)
+		r := newRig(t, others)
 		heads := []string{"work"}
 		for _, p := range r.proxies {
 			heads = append(heads, p.name)
@@ -104,21 +106,21 @@ func (s sample) String() string {
 
 // run returns each proxy's medians.
 func (r *rig) run(w row) []sample {
-	cpu := make([][]float64, len(r.proxies))
-	var measurements []func() float64
-	for i, p := range r.proxies {
-		measurements = append(measurements, func() float64 {
-			var s sample
-			if !p.floodsOnly || strings.HasPrefix(w.name, "flood") {
-				s = w.measure(r, p)
+	var measurements []func() sample
+	for _, p := range r.proxies {
+		measurements = append(measurements, func() sample {
+			if p.floodsOnly && !strings.HasPrefix(w.name, "flood") {
+				return sample{}
 			}
-			cpu[i] = append(cpu[i], s.cpuMicros)
-			return s.perSecond
+			return w.measure(r, p)
 		})
 	}
 	var medians []sample
-	for i, rate := range compare.Interleave(*rounds, measurements...) {
-		medians = append(medians, sample{rate, compare.Median(cpu[i])})
+	for _, samples := range compare.InTurns(*rounds, measurements...) {
+		medians = append(medians, sample{
+			compare.MedianOf(samples, func(s sample) float64 { return s.perSecond }),
+			compare.MedianOf(samples, func(s sample) float64 { return s.cpuMicros }),
+		})
 	}
 	return medians
 }

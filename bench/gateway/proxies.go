@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,7 +51,7 @@ type rig struct {
 	proxies  []*proxy
 }
 
-func newRig(t *compare.T) *rig {
+func newRig(t *compare.T, rivals []string) *rig {
 	r := &rig{t: t, upstream: testkit.FreeAddr(t)}
 	large := load.File(t, "large", "%s", strings.Repeat("x", 1<<20))
 	medium := load.File(t, "medium", "%s", strings.Repeat("x", 30_000))
@@ -60,10 +61,10 @@ func newRig(t *compare.T) *rig {
 	r.pem = load.File(t, "tls.pem", "%s", selfSigned())
 
 	r.proxies = []*proxy{r.startStint(), r.startNginx()}
-	if strings.Contains(*rivals, "haproxy") {
+	if slices.Contains(rivals, "haproxy") {
 		r.proxies = append(r.proxies, r.startHAProxy("deny"), r.startHAProxy("tarpit"))
 	}
-	if strings.Contains(*rivals, "traefik") {
+	if slices.Contains(rivals, "traefik") {
 		r.proxies = append(r.proxies, r.startTraefik("Traefik"), r.startTraefik("Traefik fastProxy", "--experimental.fastProxy=true"))
 	}
 	for _, p := range r.proxies {
@@ -170,6 +171,9 @@ func (r *rig) startHAProxy(action string) *proxy {
 	config := load.File(r.t, "haproxy.cfg", `global
 	nbthread 1
 	maxconn 4000
+	# By default, it closes idle upstream connections once they have a fifth of its descriptors.
+	tune.pool-low-fd-ratio 50
+	tune.pool-high-fd-ratio 60
 	ssl-default-bind-ciphersuites TLS_AES_128_GCM_SHA256
 defaults
 	mode http

@@ -118,9 +118,7 @@ func (r *rig) http2Flood(p *proxy) *exec.Cmd {
 	if p.h2c == "" {
 		return nil
 	}
-	self, err := os.Executable()
-	compare.Must(err)
-	return load.Command(r.t, load.Helping, self, "-flood-h2", p.h2c)
+	return load.Command(r.t, load.Helping, load.Self(), "-flood-h2", p.h2c)
 }
 
 // floodOverHTTP2 keeps 64 requests open on each of 16 connections. It writes frames itself, as

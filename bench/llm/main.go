@@ -38,8 +38,8 @@ rules:
   - {name: tokens, by: ip, rate: 100M/8000h, algorithm: sliding-log, cost: llm}`
 )
 
-// samples has a figure for each round.
-type samples struct{ medianMillis, p99Millis, cpuMicros, kilobytes []float64 }
+// A sample is one measurement of one gateway.
+type sample struct{ medianMillis, p99Millis, cpuMicros, kilobytes float64 }
 
 func main() {
 	flag.Parse()
@@ -47,22 +47,26 @@ func main() {
 	compare.Run(func(t *compare.T) {
 		provider := startProvider(t)
 		compare.Must(os.Setenv("PROVIDER_KEY", "sk-proj-"+strings.Repeat("aB3-xY9_", 20))) // as long as OpenAI's
-		var without, with, withKey samples
-		for range *rounds {
-			without.measure(t, counting, provider)
-			with.measure(t, metering, provider)
-			withKey.measure(t, lending, provider)
-		}
+		gateway := func(policy string) func() sample { return func() sample { return measure(t, policy, provider) } }
+		samples := compare.InTurns(*rounds, gateway(counting), gateway(metering), gateway(lending))
 		table := compare.NewTable("gateway", "a piece's delay, median (ms)", "p99 (ms)", "CPU for a piece (µs)", "memory for a stream (KB)")
-		m := compare.Median
-		table.Row("counts requests", m(without.medianMillis), m(without.p99Millis), m(without.cpuMicros), m(without.kilobytes))
-		table.Row("meters tokens and money", m(with.medianMillis), m(with.p99Millis), m(with.cpuMicros), m(with.kilobytes))
-		table.Row("also holds the provider's key", m(withKey.medianMillis), m(withKey.p99Millis), m(withKey.cpuMicros), m(withKey.kilobytes))
+		row := func(name string, samples []sample) sample {
+			m := sample{
+				compare.MedianOf(samples, func(s sample) float64 { return s.medianMillis }),
+				compare.MedianOf(samples, func(s sample) float64 { return s.p99Millis }),
+				compare.MedianOf(samples, func(s sample) float64 { return s.cpuMicros }),
+				compare.MedianOf(samples, func(s sample) float64 { return s.kilobytes }),
+			}
+			table.Row(name, m.medianMillis, m.p99Millis, m.cpuMicros, m.kilobytes)
+			return m
+		}
+		without, with := row("counts requests", samples[0]), row("meters tokens and money", samples[1])
+		row("also holds the provider's key", samples[2])
 		table.Print(fmt.Sprintf("Language models: %s chat streams at once, on 1 core", compare.Number(float64(*streams))))
 
-		delay := m(with.p99Millis) - m(without.p99Millis)
-		cpu := 100 * (m(with.cpuMicros)/m(without.cpuMicros) - 1)
-		memory := m(with.kilobytes) - m(without.kilobytes)
+		delay := with.p99Millis - without.p99Millis
+		cpu := 100 * (with.cpuMicros/without.cpuMicros - 1)
+		memory := with.kilobytes - without.kilobytes
 		compare.Target("metering adds to a piece at p99", fmt.Sprintf("%.2f ms", delay), "under 1 ms", delay < 1)
 		compare.Target("metering adds to the gateway's CPU", fmt.Sprintf("%.1f%%", cpu), "under 15%", cpu < 15)
 		compare.Target("metering adds to a stream", fmt.Sprintf("%.1f KB", memory), "under 64 KB", memory < 64)
@@ -70,7 +74,7 @@ func main() {
 }
 
 // measure runs the streams through a fresh gateway. Its CPU includes admitting and settling them.
-func (s *samples) measure(t *compare.T, policy, provider string) {
+func measure(t *compare.T, policy, provider string) sample {
 	addr := testkit.FreeAddr(t)
 	gateway := load.Stint(t, addr, "--listen", addr, "--admin", testkit.FreeAddr(t), "--config", load.File(t, "stint.yaml", policy, provider))
 	defer func() { compare.Must(gateway.Stop()) }()
@@ -89,7 +93,5 @@ func (s *samples) measure(t *compare.T, policy, provider string) {
 	millis := func(percentile int) float64 {
 		return float64(delays[len(delays)*percentile/100]) / float64(time.Millisecond)
 	}
-	s.medianMillis, s.p99Millis = append(s.medianMillis, millis(50)), append(s.p99Millis, millis(99))
-	s.cpuMicros = append(s.cpuMicros, float64(cpu.Microseconds())/float64(len(delays)))
-	s.kilobytes = append(s.kilobytes, float64(memory)/1000/float64(*streams))
+	return sample{millis(50), millis(99), float64(cpu.Microseconds()) / float64(len(delays)), float64(memory) / 1000 / float64(*streams)}
 }

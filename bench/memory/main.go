@@ -26,16 +26,12 @@ var (
 
 func main() {
 	flag.Parse()
-	for _, part := range []struct {
-		name string
-		run  func()
-	}{
-		{"keyed", keyed}, {"fresh", fresh}, {"sliding", sliding}, {"shared", shared},
-		{"allocations", allocations}, {"footprint", footprint}, {"save", save}, {"survey", survey},
-	} {
-		if *only == "" || slices.Contains(strings.Split(*only, ","), part.name) {
-			part.run()
-		}
+	parts := map[string]func(){
+		"keyed": keyed, "fresh": fresh, "sliding": sliding, "shared": shared,
+		"allocations": allocations, "footprint": footprint, "save": save, "survey": survey,
+	}
+	for _, name := range compare.Choose(*only, "keyed", "fresh", "sliding", "shared", "allocations", "footprint", "save", "survey") {
+		parts[name]()
 	}
 }
 
@@ -110,7 +106,7 @@ func allocations() {
 // footprint weighs the heap as one store grows, often enough to catch it just
 // after each step of growth.
 func footprint() {
-	before := heap()
+	before := compare.LiveHeap()
 	lim, limit := stint.New(stint.Config{}), stint.TokenBucket("user", stint.PerDay(10), 0)
 	defer lim.Close()
 	maxKeys := lim.Store().(*stint.MemoryStore).Stats().MaxKeys
@@ -119,18 +115,11 @@ func footprint() {
 		_, err := lim.Allow(context.Background(), limit.For(fmt.Sprint(prefix, keys)))
 		compare.Must(err)
 		if keys == next {
-			each := float64(heap()-before) / float64(keys)
+			each := (compare.LiveHeap() - before) / float64(keys)
 			most, least, next = max(most, each), min(least, each), min(next+next/20, maxKeys)
 		}
 	}
 	compare.Target("bytes a key, 100,000 to 4,000,000 keys", compare.Number(least)+" to "+compare.Number(most), "at most 56", most <= 56)
-}
-
-func heap() uint64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return stats.HeapAlloc
 }
 
 // collected is how much had been allocated at the last [collect].
@@ -177,7 +166,7 @@ func atRandom(cores int, keys []string, allow func(string) bool) func() float64 
 				}
 			}
 			if cursors[16*worker] = at; refused > n/10 { // throttled gives up a few races
-				panic("the limiter refuses, so this does not time admissions")
+				panic("over a tenth of the decisions are not of the kind that is being timed")
 			}
 		})
 	}

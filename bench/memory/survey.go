@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -37,13 +38,23 @@ func survey() {
 			call  func(lim *stint.Limiter, key string) error
 		}{
 			{1, even, allow},
-			{1, even, func(lim *stint.Limiter, key string) error { return failure(lim.Allow(ctx, scarce.For(key))) }},
+			{1, even, func(lim *stint.Limiter, key string) error {
+				d, err := lim.Allow(ctx, scarce.For(key))
+				if d.Allowed { // as each key is once, before the timing starts
+					return errUnexpected
+				}
+				return err
+			}},
 			{1, even[:1], func(lim *stint.Limiter, _ string) error {
 				fresh++
 				return failure(lim.Allow(ctx, scarce.For(strconv.Itoa(fresh))))
 			}},
 			{1, long, allow},
-			{2, skewed, allow},
+			{2, skewed, func(lim *stint.Limiter, key string) error {
+				d, err := lim.Allow(ctx, a.For(key))
+				d.Allowed = d.Allowed || algorithm == stint.AlgorithmLeakyBucket // it has no burst, so it refuses some calls on a hot key
+				return failure(d, err)
+			}},
 			{1, even, func(lim *stint.Limiter, key string) error {
 				return failure(lim.Allow(ctx, a.For(key), b.For(key), c.For(key)))
 			}},
@@ -70,7 +81,15 @@ func survey() {
 	table.Print("Every algorithm and verb on 50,000 keys, ns a call")
 }
 
-func failure(_ stint.Decision, err error) error { return err }
+var errUnexpected = errors.New("the decision is not of the kind that is being timed")
+
+// failure is an error unless the call was admitted.
+func failure(d stint.Decision, err error) error {
+	if err == nil && !d.Allowed {
+		return errUnexpected
+	}
+	return err
+}
 
 // shuffled returns copies of keys in a seeded order, at least 100,000 long, with
 // their bytes laid out in that order too.

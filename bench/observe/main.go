@@ -40,21 +40,18 @@ var (
 
 func main() {
 	flag.Parse()
+	chosen := compare.Choose(*only, "proxied", "refused", "admin", "fleet")
 	compare.Must(os.Setenv("STINT_ADMIN_TOKEN", token))
 	compare.Run(func(t *compare.T) {
 		s := suite{t, load.Upstream(t), load.File(t, "callers.lua", "%s", callers)}
-		for _, part := range []struct {
-			name string
-			run  func()
-		}{
-			{"proxied", func() { s.cost("proxied", "1000000/s") }},
-			{"refused", func() { s.cost("refused", "0/s") }},
-			{"admin", s.adminLatency},
-			{"fleet", s.fleet},
-		} {
-			if *only == "" || *only == part.name {
-				part.run()
-			}
+		parts := map[string]func(){
+			"proxied": func() { s.cost("proxied", "1000000/s") },
+			"refused": func() { s.cost("refused", "0/s") },
+			"admin":   s.adminLatency,
+			"fleet":   s.fleet,
+		}
+		for _, name := range chosen {
+			parts[name]()
 		}
 	})
 }

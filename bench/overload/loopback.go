@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/stint/stint/bench/internal/compare"
+	"github.com/stint/stint/bench/internal/load"
 	"github.com/stint/stint/internal/testing/testkit"
 	"github.com/stint/stint/shed"
 	"github.com/stint/stint/stinthttp"
@@ -46,11 +47,9 @@ func gateway(t *compare.T) {
 // cpuBound runs this program again as a service that is short of CPU: in the
 // cgroup if one is given, and else with one core and with a stand-in for a quota.
 func cpuBound(t *compare.T, cgroup string) {
-	self, err := os.Executable()
-	compare.Must(err)
 	run := func(title string, env []string, confine func(*os.Process) (release func())) {
 		addr := testkit.FreeAddr(t)
-		cmd := exec.Command(self, "-serve-cpu", addr)
+		cmd := exec.Command(load.Self(), "-serve-cpu", addr)
 		cmd.Env = append(os.Environ(), env...)
 		defer testkit.Start(t, cmd, addr).Kill()
 		defer confine(cmd.Process)()

@@ -6,9 +6,9 @@ package main
 
 import (
 	"flag"
-	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stint/stint/bench/internal/compare"
@@ -29,30 +29,16 @@ func main() {
 		serveCPU(*serve)
 		return
 	}
-	// The peers need synctest's clock, which only a test can have.
-	everything := func(_, _ string) (bool, error) { return true, nil }
-	testing.Main(everything, []testing.InternalTest{{Name: "overload", F: func(test *testing.T) {
+	compare.InTest("overload", func(test *testing.T) { // the peers read the real clock
 		compare.Run(func(t *compare.T) { run(t, test) })
-		if !test.Failed() {
-			os.Exit(0) // without a PASS, which would say nothing of the targets
-		}
-	}}}, nil, nil)
+	})
 }
 
 func run(t *compare.T, test *testing.T) {
 	if *plots == "" {
 		*plots = filepath.Join(testkit.Root(t), "docs")
 	}
-	all := []string{"speed", "gateway", "cpu", "plots", "stories", "matrix"}
-	parts := flag.Args()
-	if len(parts) == 0 {
-		parts = all
-	}
-	for _, part := range parts {
-		if !slices.Contains(all, part) {
-			t.Fatalf("there is no part %q; use any of %v", part, all)
-		}
-	}
+	parts := compare.Choose(strings.Join(flag.Args(), ","), "speed", "gateway", "cpu", "plots", "stories", "matrix")
 	if *alone {
 		if slices.Contains(parts, "plots") {
 			t.Fatalf("the plots need the peers; name the other parts, as in -alone stories matrix")

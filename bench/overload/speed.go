@@ -22,7 +22,9 @@ func speed() {
 		return func(_, n int) {
 			for range n {
 				ticket, err := gate.Admit(ctx, request)
-				compare.Must(err)
+				if err != nil || !ticket.Allowed {
+					panic("the gate refuses, so this does not time admissions")
+				}
 				ticket.End(stint.Outcome{Status: 200})
 			}
 		}

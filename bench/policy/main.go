@@ -86,14 +86,10 @@ func (s shape) sender(t *compare.T, n int) *load.Sender {
 
 func main() {
 	flag.Parse()
-	compare.Run(func(t *compare.T) {
-		if *only != "many" {
-			againstHTTPRate(t)
-		}
-		if *only != "httprate" {
-			manyRules(t)
-		}
-	})
+	parts := map[string]func(*compare.T){"httprate": againstHTTPRate, "many": manyRules}
+	for _, name := range compare.Choose(*only, "httprate", "many") {
+		compare.Run(parts[name])
+	}
 }
 
 func againstHTTPRate(t *compare.T) {

@@ -4,7 +4,7 @@
 //
 // For only the rows that have targets, in under two minutes:
 //
-//	go -C bench run ./redis -run 'peers|cluster' -rounds 3
+//	go -C bench run ./redis -only peers,cluster -rounds 3
 package main
 
 import (
@@ -28,7 +28,7 @@ var (
 	pool       = flag.Int("pool", 64, "go-redis's connections, for redis_rate and ulule")
 	multiplex  = flag.Int("multiplex", 0, "rueidis's PipelineMultiplex")
 	flushDelay = flag.Duration("flush-delay", 20*time.Microsecond, "rueidis's MaxFlushDelay; without one it is much slower with many callers")
-	only       = flag.String("run", "", "run only the parts that match: peers, algorithms, cluster, leases, flood")
+	only       = flag.String("only", "", "run some parts, with commas between: peers, algorithms, cluster, leases or flood")
 	works      = flag.String("work", "", "among the peers' works, run only those that match")
 	rivals     = flag.String("rivals", "", "run only the rivals whose column heads match")
 	profile    = flag.String("cpuprofile", "", "write a CPU profile to this file")
@@ -41,6 +41,7 @@ const (
 
 func main() {
 	flag.Parse()
+	chosen := compare.Choose(*only, "peers", "algorithms", "cluster", "leases", "flood")
 	if *profile != "" {
 		file, err := os.Create(*profile)
 		compare.Must(err)
@@ -51,13 +52,9 @@ func main() {
 		server := redistest.StartProgram(t, *program)
 		r := newRig(t, server.Client(), server)
 		fmt.Printf("\nRedis %s\n", r.servers[0].Info("server", "redis_version"))
-		for _, part := range []struct {
-			name string
-			run  func(*rig)
-		}{{"peers", againstPeers}, {"algorithms", eachAlgorithm}, {"cluster", onCluster}, {"leases", unevenLeases}, {"flood", flood}} {
-			if regexp.MustCompile(*only).MatchString(part.name) {
-				part.run(r)
-			}
+		parts := map[string]func(*rig){"peers": againstPeers, "algorithms": eachAlgorithm, "cluster": onCluster, "leases": unevenLeases, "flood": flood}
+		for _, name := range chosen {
+			parts[name](r)
 		}
 	})
 }

@@ -115,20 +115,13 @@ type measurement struct {
 }
 
 // inTurns makes each measurement in turn, several times over, and returns the medians of each.
-func inTurns(rounds int, runs ...func() measurement) []measurement {
-	samples := make([][]measurement, len(runs))
-	for range rounds {
-		for i, run := range runs {
-			samples[i] = append(samples[i], run())
-		}
-	}
-	medians := make([]measurement, len(runs))
-	for i := range medians {
-		var rates, p99s, cpus []float64
-		for _, m := range samples[i] {
-			rates, p99s, cpus = append(rates, m.rate), append(p99s, m.p99), append(cpus, m.cpu)
-		}
-		medians[i] = measurement{rate: compare.Median(rates), p99: compare.Median(p99s), cpu: compare.Median(cpus)}
+func inTurns(rounds int, runs ...func() measurement) (medians []measurement) {
+	for _, samples := range compare.InTurns(rounds, runs...) {
+		medians = append(medians, measurement{
+			rate: compare.MedianOf(samples, func(m measurement) float64 { return m.rate }),
+			p99:  compare.MedianOf(samples, func(m measurement) float64 { return m.p99 }),
+			cpu:  compare.MedianOf(samples, func(m measurement) float64 { return m.cpu }),
+		})
 	}
 	return medians
 }

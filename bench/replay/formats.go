@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -47,15 +48,16 @@ const combined = `{ip} - - [{local}] "GET {path} HTTP/1.1" 200 113 "-" "{agent}"
 func compareFormats(t *compare.T, stint, config string, lines int) {
 	var measurements []func() float64
 	var megabytes []float64
+	var callers int // as the first format has them
 	for _, format := range formats {
 		path := filepath.Join(t.TempDir(), "access.log")
 		megabytes = append(megabytes, float64(write(path, format.heading, format.line, lines))/1e6)
 		measurements = append(measurements, func() float64 {
 			r := run(stint, "replay", "--json", "--config", config, path)
-			var report struct{ Requests int }
+			var report struct{ Requests, Callers int }
 			compare.Must(json.Unmarshal(r.output, &report))
-			if report.Requests != lines {
-				t.Fatalf("%s: replay counted %d requests of %d", format.name, report.Requests, lines)
+			if callers = cmp.Or(callers, report.Callers); report.Requests != lines || report.Callers != callers {
+				t.Fatalf("%s: replay counted %d requests of %d, and %d callers of %d", format.name, report.Requests, lines, report.Callers, callers)
 			}
 			return r.wall
 		})

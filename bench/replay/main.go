@@ -45,11 +45,11 @@ func main() {
 		generate(long, *lines)
 		generate(short, *lines/10)
 
-		var ours, theirs result
-		seconds := compare.Interleave(*rounds,
-			func() float64 { ours = run(stint, "replay", "--json", "--config", config, long); return ours.wall },
-			func() float64 { theirs = run(awk, tally, long); return theirs.wall },
+		runs := compare.InTurns(*rounds,
+			func() result { return run(stint, "replay", "--json", "--config", config, long) },
+			func() result { return run(awk, tally, long) },
 		)
+		ours, theirs := medians(runs[0]), medians(runs[1])
 		tenth := run(stint, "replay", "--json", "--config", config, short)
 
 		var report struct{ Requests, Refused, Callers int }
@@ -61,12 +61,12 @@ func main() {
 		awkName, err := filepath.EvalSymlinks(awk)
 		compare.Must(err)
 		table := compare.NewTable("program", "lines", "seconds", "CPU seconds", "peak MB")
-		table.Row("stint replay", float64(*lines), seconds[0], ours.cpu, ours.megabytes)
-		table.Row(filepath.Base(awkName)+" tally", float64(*lines), seconds[1], theirs.cpu, theirs.megabytes)
+		table.Row("stint replay", float64(*lines), ours.wall, ours.cpu, ours.megabytes)
+		table.Row(filepath.Base(awkName)+" tally", float64(*lines), theirs.wall, theirs.cpu, theirs.megabytes)
 		table.Row("stint replay", float64(*lines/10), tenth.wall, tenth.cpu, tenth.megabytes)
 		table.Print(fmt.Sprintf("Replay of a combined log: %s callers, %s requests refused",
 			compare.Number(float64(report.Callers)), compare.Number(float64(report.Refused))))
-		ratio, growth := seconds[0]/seconds[1], ours.megabytes/tenth.megabytes
+		ratio, growth := ours.wall/theirs.wall, ours.megabytes/tenth.megabytes
 		compare.Target("replay's time over awk's", compare.Times(ratio), "at most 3×", ratio <= 3)
 		compare.Target("replay's memory on ten times the lines", compare.Times(growth), "at most 1.5×", growth <= 1.5)
 	})
@@ -75,6 +75,16 @@ func main() {
 type result struct {
 	output               []byte
 	wall, cpu, megabytes float64
+}
+
+// medians has the first run's output.
+func medians(runs []result) result {
+	return result{
+		runs[0].output,
+		compare.MedianOf(runs, func(r result) float64 { return r.wall }),
+		compare.MedianOf(runs, func(r result) float64 { return r.cpu }),
+		compare.MedianOf(runs, func(r result) float64 { return r.megabytes }),
+	}
 }
 
 func run(program string, args ...string) result {

@@ -32,18 +32,10 @@ func main() {
 	case *idleGRPC != "":
 		serveIdleGRPC(*idleGRPC)
 	}
-	if *only != "rls" {
-		compare.Run(measureCheck)
+	parts := map[string]func(*compare.T){"check": measureCheck, "rls": measureRLS}
+	for _, name := range compare.Choose(*only, "check", "rls") {
+		compare.Run(parts[name])
 	}
-	if *only != "check" {
-		compare.Run(measureRLS)
-	}
-}
-
-func self() string {
-	path, err := os.Executable()
-	compare.Must(err)
-	return path
 }
 
 // clients makes wrk ask about 1,000 addresses in turn.
@@ -60,7 +52,7 @@ function request() i = i %% 1000 + 1; return requests[i] end`
 func measureCheck(t *compare.T) {
 	check, idle := testkit.FreeAddr(t), testkit.FreeAddr(t)
 	load.Stint(t, check, "--decide", check, "--admin", testkit.FreeAddr(t), "--limit", "1000000/min")
-	testkit.Start(t, load.Command(t, load.Measured, self(), "-idle-http", idle), idle)
+	testkit.Start(t, load.Command(t, load.Measured, load.Self(), "-idle-http", idle), idle)
 	expectFigures(t, check)
 
 	script := load.File(t, "clients.lua", clients)

@@ -47,7 +47,7 @@ type service struct {
 
 func measureRLS(t *compare.T) {
 	idle := service{name: "a default grpc-go server that does nothing", addr: testkit.FreeAddr(t)}
-	testkit.Start(t, exec.Command(self(), "-idle-grpc", idle.addr), idle.addr)
+	testkit.Start(t, exec.Command(load.Self(), "-idle-grpc", idle.addr), idle.addr)
 	services := []service{startRLS(t, "--rls, on Redis", "--store", redistest.Start(t).URL()), idle, startRLS(t, "--rls, in memory")}
 	if *peer != "" {
 		if !clientaddr.Parse(*peer).IsLoopback() {
@@ -60,20 +60,16 @@ func measureRLS(t *compare.T) {
 }
 
 func compareRLS(t *compare.T, services []service, keys string, messages [][]byte) {
-	var measurements []func() float64
-	p99s := make([][]float64, len(services))
-	for i, s := range services {
-		measurements = append(measurements, func() float64 {
-			perSecond, p99 := s.measure(t, messages)
-			p99s[i] = append(p99s[i], p99.Seconds()*1000)
-			return perSecond
-		})
+	var measurements []func() sample
+	for _, s := range services {
+		measurements = append(measurements, func() sample { return s.measure(t, messages) })
 	}
-	rates := compare.Interleave(*rounds, measurements...)
-
 	table := compare.NewTable("server", "requests a second", "p99 in ms")
-	for i, s := range services {
-		table.Row(s.name, rates[i], compare.Median(p99s[i]))
+	var rates, p99s []float64
+	for i, samples := range compare.InTurns(*rounds, measurements...) {
+		rates = append(rates, compare.MedianOf(samples, func(s sample) float64 { return s.perSecond }))
+		p99s = append(p99s, compare.MedianOf(samples, func(s sample) float64 { return s.p99Millis }))
+		table.Row(services[i].name, rates[i], p99s[i])
 	}
 	table.Print(fmt.Sprintf("Envoy's protocol, %s: %d connections of %d streams, all programs sharing the cores", keys, connections, streams))
 	what := "--rls on Redis, " + keys + ", against "
@@ -81,7 +77,7 @@ func compareRLS(t *compare.T, services []service, keys string, messages [][]byte
 		share(what+"a handler that does nothing", rates[0]/rates[1], 0.55)
 		return
 	}
-	lead, p99 := rates[0]/rates[3], compare.Median(p99s[0])/compare.Median(p99s[3])
+	lead, p99 := rates[0]/rates[3], p99s[0]/p99s[3]
 	compare.Target(what+"envoyproxy/ratelimit, requests", compare.Times(lead), "2×", lead >= 2)
 	compare.Target(what+"envoyproxy/ratelimit, p99", compare.Times(p99), "under 1×", p99 < 1)
 }
@@ -94,7 +90,10 @@ func startRLS(t *compare.T, name string, args ...string) service {
 	return s
 }
 
-func (s service) measure(t *compare.T, messages [][]byte) (perSecond float64, p99 time.Duration) {
+// A sample is one measurement of one service.
+type sample struct{ perSecond, p99Millis float64 }
+
+func (s service) measure(t *compare.T, messages [][]byte) sample {
 	latencies, errs := make([][]time.Duration, connections), make([]error, connections)
 	var drivers sync.WaitGroup
 	start := time.Now()
@@ -107,5 +106,5 @@ func (s service) measure(t *compare.T, messages [][]byte) (perSecond float64, p9
 		t.Fatalf("%s: %v", s.name, err)
 	}
 	slices.Sort(all)
-	return float64(len(all)) / elapsed.Seconds(), all[len(all)*99/100]
+	return sample{float64(len(all)) / elapsed.Seconds(), all[len(all)*99/100].Seconds() * 1000}
 }

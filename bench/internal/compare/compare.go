@@ -12,20 +12,33 @@ import (
 	"time"
 )
 
-// Interleave runs each measurement in turn, rounds times over, and returns
-// their medians. Taking turns spreads a noisy neighbour over all of them.
-func Interleave(rounds int, measurements ...func() float64) []float64 {
-	samples := make([][]float64, len(measurements))
+// InTurns makes each measurement in turn, rounds times over, and returns the samples
+// of each. Taking turns spreads a noisy neighbour over all of them.
+func InTurns[S any](rounds int, measurements ...func() S) [][]S {
+	samples := make([][]S, len(measurements))
 	for range rounds {
 		for i, measure := range measurements {
 			samples[i] = append(samples[i], measure())
 		}
 	}
-	medians := make([]float64, len(samples))
-	for i := range samples {
-		medians[i] = Median(samples[i])
+	return samples
+}
+
+// Interleave is [InTurns] for measurements of one figure. It returns their medians.
+func Interleave(rounds int, measurements ...func() float64) (medians []float64) {
+	for _, samples := range InTurns(rounds, measurements...) {
+		medians = append(medians, Median(samples))
 	}
 	return medians
+}
+
+// MedianOf is the median of one of the samples' figures.
+func MedianOf[S any](samples []S, figure func(S) float64) float64 {
+	values := make([]float64, len(samples))
+	for i, sample := range samples {
+		values[i] = figure(sample)
+	}
+	return Median(values)
 }
 
 // Median is the middle of values, which it leaves as they are.
@@ -54,6 +67,15 @@ func Nanos(cores int, d time.Duration, work func(worker, n int)) float64 {
 		total += n
 	}
 	return float64(elapsed.Nanoseconds()) / float64(total)
+}
+
+// LiveHeap is the bytes that this process has in use.
+func LiveHeap() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // the first leaves what is in pools
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
 }
 
 // A Table prints as Markdown, ready for docs/performance.md.

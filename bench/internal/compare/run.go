@@ -3,6 +3,9 @@ package compare
 import (
 	"fmt"
 	"os"
+	"slices"
+	"strings"
+	"testing"
 )
 
 // Run calls suite with a [T], and then stops all that the suite started.
@@ -10,6 +13,31 @@ func Run(suite func(t *T)) {
 	t := new(T)
 	defer t.close()
 	suite(t)
+}
+
+// InTest calls suite as a test, since only a test can have synctest's clock. It ends the program.
+func InTest(name string, suite func(*testing.T)) {
+	everything := func(_, _ string) (bool, error) { return true, nil }
+	testing.Main(everything, []testing.InternalTest{{Name: name, F: func(t *testing.T) {
+		if suite(t); !t.Failed() {
+			os.Exit(0) // without a PASS, which would say nothing of the targets
+		}
+	}}}, nil, nil)
+}
+
+// Choose returns the names in a flag's value, which has commas between them, or all if it is empty.
+// An unknown name ends the program, so call it before anything is started.
+func Choose(value string, all ...string) []string {
+	if value == "" {
+		return all
+	}
+	names := strings.Split(value, ",")
+	for i := range names {
+		if names[i] = strings.TrimSpace(names[i]); !slices.Contains(all, names[i]) {
+			new(T).Fatalf("there is no %q; choose from %s", names[i], strings.Join(all, ", "))
+		}
+	}
+	return names
 }
 
 // T lets a benchmark program use the servers of internal/testing/testkit.

@@ -38,6 +38,13 @@ func Command(t testkit.T, core Core, program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
+// Self is the path of this program, for a suite that runs itself as a server or a client.
+func Self() string {
+	path, err := os.Executable()
+	compare.Must(err)
+	return path
+}
+
 // File writes a configuration file that lasts as long as the suite.
 func File(t testkit.T, name, format string, args ...any) string {
 	path := filepath.Join(t.TempDir(), name)
@@ -95,7 +102,6 @@ func Resident(p *testkit.Process) int {
 // A Result is what wrk saw.
 type Result struct {
 	PerSecond float64
-	P99       time.Duration
 	// Requests were answered, and Refused of them with a status of 400 or more.
 	Requests, Refused int
 }
@@ -103,7 +109,7 @@ type Result struct {
 // Wrk sends requests over 64 connections for some seconds. Any socket error
 // ends the suite. The args are wrk's, such as "-H", "Name: value".
 func Wrk(t testkit.T, url string, seconds int, args ...string) Result {
-	args = append([]string{"-t1", "-c64", "--latency", "--timeout", "30", "-d", strconv.Itoa(seconds), url}, args...)
+	args = append([]string{"-t1", "-c64", "--timeout", "30", "-d", strconv.Itoa(seconds), url}, args...)
 	out, err := Command(t, Helping, testkit.Program(t, "wrk"), args...).CombinedOutput()
 	find := func(pattern string) string {
 		if match := regexp.MustCompile(pattern).FindSubmatch(out); match != nil {
@@ -113,7 +119,6 @@ func Wrk(t testkit.T, url string, seconds int, args ...string) Result {
 	}
 	var r Result // a figure that is missing stays 0
 	r.PerSecond, _ = strconv.ParseFloat(find(`Requests/sec:\s+(\S+)`), 64)
-	r.P99, _ = time.ParseDuration(find(`\s99%\s+(\S+)`))
 	r.Requests, _ = strconv.Atoi(find(`(\d+) requests in`))
 	r.Refused, _ = strconv.Atoi(find(`Non-2xx or 3xx responses: (\d+)`))
 	if err != nil || r.PerSecond == 0 || find(`(Socket errors)`) != "0" {

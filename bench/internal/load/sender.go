@@ -50,6 +50,7 @@ func (s *Sender) Allocations() int {
 func (s *Sender) send(n int) {
 	for w := &s.writer; n > 0; n-- {
 		clear(w.header)
+		w.status = 0
 		s.handler.ServeHTTP(w, s.requests[s.next%senderClients])
 		if s.next++; w.status != http.StatusOK || len(w.header) < 3 {
 			panic(fmt.Sprintf("the middleware answered %d with %v", w.status, w.header))
