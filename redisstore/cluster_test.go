@@ -30,7 +30,7 @@ func TestCluster(t *testing.T) {
 	}
 
 	t.Run("keys with braces spread over the shards", func(t *testing.T) {
-		tenants, orgs := yearly("ten{ant}s", 1), yearly("{orgs}", 100)
+		tenants, orgs := yearly("ten{ant}s", 1), yearly("{orgs}", 200) // a refused call holds 1 until it gives back
 		together(90, func(i int) {
 			equal(t, "admitted", nodes[i%2].admits(2, tenants.For(fmt.Sprintf("{same}%d{}", i)), orgs.For("}{")), 1)
 		})
@@ -43,7 +43,7 @@ func TestCluster(t *testing.T) {
 			tag, _, _ := strings.Cut(strings.TrimPrefix(keys[0], "stint:1:{"), "}")
 			equal(t, "our hash of "+tag, int(slotOf([]byte(tag))), slot)
 		}
-		equal(t, "left once the refused gave back", nodes[0].left(orgs.For("}{")), 10)
+		equal(t, "left once the refused gave back", nodes[0].left(orgs.For("}{")), 110)
 	})
 
 	t.Run("claims across slots never admit too much", func(t *testing.T) {
