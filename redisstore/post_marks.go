@@ -49,7 +49,7 @@ func (p *post) SecretOf(ctx context.Context, address string) (string, error) {
 	return secret, err
 }
 
-// Mark gives a node's ticket a mark, which is 1 or 2, and returns the sum of those that it had.
+// Mark gives a node's ticket the mark 1, the mark 2 or their sum, and returns the sum of those that it had.
 // One that has mark 1 takes no other.
 func (p *post) Mark(ctx context.Context, address string, ticket int64, mark int) (had int, err error) {
 	if !p.store.allUp() {

@@ -1,7 +1,7 @@
--- Sets one of a ticket's two marks; see post_marks.go. This is a script of its own.
+-- Sets one or both of a ticket's two marks; see post_marks.go. This is a script of its own.
 --
 -- KEYS: a page of marks, with four tickets to a byte.
--- ARGV: the ticket's place in the page, the mark (1 or 2), and how many milliseconds the page stays at least.
+-- ARGV: the ticket's place in the page, the marks (1, 2, or 3 for both), and how many milliseconds the page stays at least.
 -- The reply is the marks that the ticket had. Once it has mark 1, they never change.
 
 local offset, shift = math.floor(ARGV[1] / 4), ARGV[1] % 4 * 2

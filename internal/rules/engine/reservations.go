@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/stint/stint"
@@ -26,6 +27,9 @@ type Reservation struct {
 
 	Estimated bool   `json:"est,omitempty"` // from a request to a model
 	Model     string `json:"model,omitempty"`
+
+	// Owed is the true cost. Only [Unsettled.BillOwed] sets it.
+	Owed int64 `json:"owed,omitempty"`
 }
 
 func (c *claim) held(op *stint.Op) jobs.Held {
@@ -42,7 +46,22 @@ func UnsettledOf(t *stint.Ticket) Unsettled {
 }
 
 // Reservations is nil if there are none, or if one was made while the store was down, so that only this node has it.
-func (u Unsettled) Reservations() (list []Reservation) {
+func (u Unsettled) Reservations() []Reservation { return u.list(nil) }
+
+// BillOwed puts a ticket's true costs on the meter, and returns its reservations with those costs. It is for
+// a ticket that another node may have settled too. Disown the ticket next, and call [Engine.SettleBilled]
+// or [Engine.Unbill] once that is known.
+func (u Unsettled) BillOwed(outcome stint.Outcome) []Reservation {
+	return u.list(func(op *stint.Op, c *claim) int64 {
+		owed := u.a.owed(op, c, outcome)
+		if c.metered {
+			u.a.record(op, c, owed)
+		}
+		return owed
+	})
+}
+
+func (u Unsettled) list(owes func(*stint.Op, *claim) int64) (list []Reservation) {
 	for i := 0; u.a != nil && i < u.a.spent; i++ {
 		op, c := &u.a.ops[i], &u.a.claims[i]
 		if !awaitsEnd(op, c) || op.Mode == stint.Peek {
@@ -51,12 +70,16 @@ func (u Unsettled) Reservations() (list []Reservation) {
 		if op.Verdict.Fallback {
 			return nil
 		}
+		var owed int64
+		if owes != nil {
+			owed = owes(op, c) // which also learns the model
+		}
 		config := op.Limit.Config()
 		list = append(list, Reservation{
 			Held:  c.held(op),
 			Count: config.Rate.Count, Period: config.Rate.Period, Calendar: config.Rate.Calendar,
 			Burst: config.Burst, BillingDay: c.billingDay, Short: c.short, Unlimited: c.unlimited,
-			Estimated: u.a.meter != nil, Model: c.model,
+			Estimated: u.a.meter != nil, Model: c.model, Owed: owed,
 		})
 	}
 	return list
@@ -80,6 +103,34 @@ func (u Unsettled) Bill(sign int64) {
 			u.a.record(op, c, sign*op.Cost)
 		}
 	}
+}
+
+// SettleBilled charges or refunds the limits for reservations from [Unsettled.BillOwed].
+func (e *Engine) SettleBilled(ctx context.Context, list []Reservation) {
+	for i, r := range list {
+		t := e.Resume(ctx, list[i:i+1])
+		UnsettledOf(&t).a.recorded = false
+		// Unreached is the one outcome that refunds every kind of cost, a fixed one too.
+		t.End(stint.Outcome{Cost: r.Owed, HasCost: true, Money: r.Owed, HasMoney: true, Unreached: r.Owed == 0})
+	}
+}
+
+// Unbill takes reservations from [Unsettled.BillOwed] off the meter again.
+func (e *Engine) Unbill(ctx context.Context, list []Reservation) {
+	billed := slices.Clone(list)
+	for i := range billed {
+		billed[i].Cost = billed[i].Owed
+	}
+	e.BillReserved(ctx, billed, -1)
+}
+
+// BillReserved is [Unsettled.Bill] for a ticket that is no longer open. It changes no limit.
+func (e *Engine) BillReserved(ctx context.Context, list []Reservation, sign int64) {
+	t := e.Resume(ctx, list)
+	unsettled := UnsettledOf(&t)
+	unsettled.Bill(sign)
+	unsettled.Disown()
+	t.End(stint.Outcome{Unseen: true})
 }
 
 // Resume makes a ticket of another node's reservations. It leaves out any whose rule has gone, or no longer fits.

@@ -19,13 +19,17 @@ import (
 //
 // A ticket must still settle only once, and nobody can be sure that a silent node is dead. So each
 // copy has a number, and whoever ends the ticket first sets that number's mark in Redis.
-// A node that cannot reach Redis sets its marks later, and bills an abandoned ticket only then: see [lateMarks].
+// A node that cannot reach Redis sets its marks later: see [lateMarks]. It bills an abandoned ticket only then.
+// It bills an ended one at once, and later either settles its limits or, if another node ended it too, takes the bill back.
 const (
 	// markEnded says that the ticket's true cost is settled.
 	markEnded = 1 << iota
 	// markAbandoned says that its node has ended it with no outcome, and bills what it reserved.
 	// A ticket that has markEnded does not take it.
 	markAbandoned
+	// markEndedAtHome is set by the node that gave the ticket. If the reply is lost and the node
+	// tries again, it can tell its own mark from another node's, which is markEnded alone.
+	markEndedAtHome = markEnded | markAbandoned
 )
 
 const (
@@ -61,7 +65,8 @@ type copies struct {
 
 // make returns what to add to a ticket, and gives it a number if that is anything.
 func (c *copies) make(h *held, ttl time.Duration) string {
-	if c.registry == nil {
+	// On a Cluster, decisions go on while the marks fail. Tickets with copies would then all wait to be settled.
+	if c.registry == nil || c.late.behind.Load() {
 		return ""
 	}
 	list := h.unsettled.Reservations()
@@ -84,25 +89,29 @@ func sign(secret, text string) string {
 	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:16])
 }
 
-// claim comes before this node ends its own ticket, and reports false if the costs are not for it to settle now.
-// If Redis cannot tell, an outcome is settled here, since its caller has chosen this node.
+// claim comes before this node ends its own ticket, and reports false if another node has ended it.
+// It disowns the costs unless Redis confirms that they are this node's to settle.
 func (c *copies) claim(h *held, outcome stint.Outcome) bool {
 	if h.number == 0 {
 		return true
 	}
-	m := lateMark{Address: c.registry.Address(), Number: h.number, Mark: markEnded}
+	m := lateMark{Address: c.registry.Address(), Number: h.number, Mark: markEndedAtHome}
 	if outcome.Unseen {
 		m.Mark = markAbandoned
 	}
 	had, err := c.registry.Mark(context.Background(), m.Address, m.Number, m.Mark)
-	if err == nil {
-		return had&markEnded == 0
-	}
-	if outcome.Unseen {
+	switch {
+	case err == nil && had&markEnded == 0:
+		return true
+	case err != nil && outcome.Unseen:
 		m.Reserved = h.unsettled.Reservations()
+		c.late.add(m)
+	case err != nil:
+		m.Reserved = h.unsettled.BillOwed(outcome) // at once, so that a crash during the outage cannot lose the bill
+		c.late.add(m)
 	}
-	c.late.add(m)
-	return !outcome.Unseen
+	h.unsettled.Disown()
+	return err != nil
 }
 
 // adopt ends a ticket from its copy, for a node that does not answer. It reports false if
@@ -137,6 +146,7 @@ func (c *copies) adopt(ctx context.Context, address string, e endBody, outcome s
 	} else if had&markAbandoned != 0 {
 		h.unsettled.Bill(-1)
 	}
-	h.end(outcome, asHeader(e.Headers))
+	h.respond(outcome, asHeader(e.Headers))
+	h.hold.End(outcome)
 	return ended, err
 }

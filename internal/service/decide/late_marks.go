@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/stint/stint"
 	"github.com/stint/stint/internal/core/periodic"
 	"github.com/stint/stint/internal/rules/engine"
 )
@@ -41,13 +41,14 @@ type lateMarks struct {
 	sending sync.Mutex // held by send, and taken before mu
 	mu      sync.Mutex
 	unsent  []lateMark
+	behind  atomic.Bool // some marks are unsent, or being sent
 }
 
 type lateMark struct {
 	Address string `json:"address"` // of the node that gave the ticket
 	Number  int64  `json:"number"`
 	Mark    int    `json:"mark"`
-	// Reserved is what to bill for an abandoned ticket, unless another node has ended it.
+	// Reserved is what is left to bill or settle, once Redis says whether another node has ended the ticket.
 	Reserved []engine.Reservation `json:"reserved,omitempty"`
 }
 
@@ -76,6 +77,7 @@ func (l *lateMarks) add(marks ...lateMark) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.unsent = append(l.unsent, marks...)
+	l.behind.Store(true)
 }
 
 func (l *lateMarks) takeAll() (marks []lateMark) {
@@ -96,15 +98,20 @@ func (l *lateMarks) send() bool {
 			l.add(marks[i:]...)
 			return false
 		}
-		// With both marks, an earlier try arrived after all, and the node that ended the ticket has taken the reservation back.
-		if m.Reserved != nil && had != markEnded {
-			t := l.engine.Resume(ctx, m.Reserved)
-			unsettled := engine.UnsettledOf(&t)
-			unsettled.Bill(1)
-			unsettled.Disown()
-			t.End(stint.Outcome{Unseen: true})
+		// If a ticket has both marks, an earlier try arrived after all. A node that ended an
+		// abandoned ticket after that has taken the reservation back.
+		switch endedElsewhere := had == markEnded; {
+		case m.Mark == markAbandoned && !endedElsewhere:
+			l.engine.BillReserved(ctx, m.Reserved, 1)
+		case m.Mark == markEndedAtHome && !endedElsewhere:
+			l.engine.SettleBilled(ctx, m.Reserved)
+		case m.Mark == markEndedAtHome:
+			l.engine.Unbill(ctx, m.Reserved)
 		}
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.behind.Store(len(l.unsent) > 0)
 	return true
 }
 
@@ -159,7 +166,7 @@ func (l *lateMarks) close() {
 	}
 	marks := l.takeAll()
 	if err := l.save(marks); err != nil {
-		l.log.Error("cannot save the tickets that closed while Redis was down, so they are billed only if their callers end them", "tickets", len(marks), "error", err)
+		l.log.Error("cannot save the tickets that closed while Redis was down, so those that expired are not billed, and limits keep what the others reserved", "tickets", len(marks), "error", err)
 	}
 }
 

@@ -273,3 +273,68 @@ func TestATicketThatItsNodeAbandonsWhileCutOffIsBilledOnce(t *testing.T) {
 		t.Errorf("two tickets of 7 and two reservations of 100 are billed as %+v", page.Rows)
 	}
 }
+
+func TestATicketThatIsEndedOnBothSidesOfAPartitionIsSettledOnce(t *testing.T) {
+	t.Parallel()
+	const rules = `rules: [{name: tokens, by: "attr:team", rate: 1000/month, cost: {reserve: 100}, meter: true}]`
+	server := redistest.Start(t)
+	link := redistest.StartProxy(t, server)
+	cutOff, other := fleetNodeWith(t, "redis://"+link.Addr, rules), fleetNodeWith(t, server.URL(), rules)
+	cases := []struct {
+		key    string
+		cost   int
+		ends   []*Handler
+		ticket string
+	}{
+		{key: "less, twice", cost: 30, ends: []*Handler{cutOff, other}},
+		{key: "more, twice", cost: 400, ends: []*Handler{other, cutOff}},
+		{key: "less, once", cost: 30, ends: []*Handler{cutOff}},
+		{key: "more, once", cost: 400, ends: []*Handler{cutOff}},
+		{key: "nothing, once", cost: 0, ends: []*Handler{cutOff}},
+	}
+	question := func(key string, cost int) string {
+		return fmt.Sprintf(`{"rules": [{"rule": "tokens", "key": %q, "cost": %d}]}`, key, cost)
+	}
+	for i, c := range cases {
+		ask(t, other, "charge", question(c.key, 200), `{}`) // which a second refund would take from
+		cases[i].ticket = ask(t, cutOff, "allow", question(c.key, 100), `{"allowed": true}`)
+	}
+	registry := cutOff.tickets.copies.registry
+	testkit.Eventually(t, "the node's secret", func() bool {
+		secret, _ := registry.SecretOf(t.Context(), registry.Address())
+		return secret != ""
+	})
+
+	link.Set(redistest.Silent)
+	var all sync.WaitGroup
+	for _, c := range cases {
+		all.Go(func() {
+			for _, h := range c.ends {
+				if w := send(h, "POST", "/v1/end", ending(c.ticket, c.cost)); w.Code != 200 {
+					t.Errorf("%s: %d %s", c.key, w.Code, w.Body)
+				}
+			}
+		})
+	}
+	all.Wait()
+	link.Set(redistest.None)
+
+	billed := map[string]int{}
+	testkit.Eventually(t, "the marks and the usage to reach Redis", func() bool {
+		done := cutOff.tickets.copies.late.send()
+		for _, h := range []*Handler{cutOff, other} { // each sends what it has recorded
+			page, err := h.config.Policy.Metered(t.Context(), policy.MeteredQuery{})
+			done = done && err == nil
+			for _, row := range page.Rows {
+				billed[row.Key] = int(row.Used)
+			}
+		}
+		return done
+	})
+	for _, c := range cases {
+		if billed[c.key] != 200+c.cost {
+			t.Errorf("%s: billed %d, want %d", c.key, billed[c.key], 200+c.cost)
+		}
+		ask(t, other, "peek", question(c.key, 0), fmt.Sprintf(`{"remaining": %d}`, 800-c.cost))
+	}
+}

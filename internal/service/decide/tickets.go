@@ -42,11 +42,11 @@ type held struct {
 	expiry    *time.Timer
 }
 
-func (h *held) end(outcome stint.Outcome, response http.Header) {
+// respond comes before the hold ends.
+func (h *held) respond(outcome stint.Outcome, response http.Header) {
 	if watcher, watches := h.hold.(stint.Watcher); watches && response != nil {
 		watcher.Respond(stint.Response{Status: outcome.Status, Header: response})
 	}
-	h.hold.End(outcome)
 }
 
 func newTickets(most int) *tickets { return &tickets{most: most, open: map[string]held{}} }
@@ -84,10 +84,9 @@ func (s *tickets) end(id string, outcome stint.Outcome, response http.Header) bo
 	}
 	defer s.ending.Done()
 	h.expiry.Stop()
-	if ok = s.copies.claim(&h, outcome); !ok {
-		h.unsettled.Disown()
-	}
-	h.end(outcome, response)
+	h.respond(outcome, response)
+	ok = s.copies.claim(&h, outcome)
+	h.hold.End(outcome)
 	return ok
 }
 
