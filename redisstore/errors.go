@@ -21,7 +21,7 @@ var (
 )
 
 // commands are those that the store runs, in the syntax of a Redis ACL.
-const commands = "+@connection +eval +evalsha +time +@string +@hash +@sortedset +del +unlink +pttl +pexpire +pexpireat"
+const commands = "+@connection +eval +evalsha +time +@string +@hash +@sortedset +del +unlink +pttl +pexpire +pexpireat +info +wait +bgsave"
 
 // timeoutError is how long Redis failed to answer for.
 type timeoutError time.Duration

@@ -19,6 +19,7 @@ import (
 //     that sees a replica says so in a key, and while the key is there, no node makes a vital write without one.
 //   - The key has the primary's replication ID. A promoted replica inherits the key but takes a new ID, and
 //     the replicas that the key spoke of were another's. So it takes writes at once, as one that never had a replica does.
+//     A primary that restarts takes a new ID too, but it has received nothing from another server since it started.
 //   - In a Cluster of three shards or more, a primary that is cut off from the others stops taking writes
 //     by itself. One that goes on has not been replaced, so there the key expires.
 const (
@@ -176,24 +177,37 @@ func (t *tables) checkReplicas(ctx context.Context) error {
 		if len(t.store.routes.Load().lanes) >= 3 {
 			life = clusterVerdict
 		}
-		_ = client.Set(ctx, key, id, life).Err() // a full Redis must still take deletions
+		// An error is ignored, because a full Redis must still take deletions.
+		before, err := client.SetArgs(ctx, key, id, redis.SetArgs{TTL: life, Get: true}).Result()
+		if errors.Is(err, redis.Nil) || err == nil && before != id {
+			t.noteWrite() // the key must outlast a crash too
+		}
 		return nil
 	}
 	had, err := client.Get(ctx, key).Result()
-	// A primary that restarts from its append-only file has a new ID too, but no former one.
-	promoted := had != id && strings.Trim(info.Item("Replication", "master_replid2"), "0") != ""
 	switch {
 	case errors.Is(err, redis.Nil):
 		t.unconfirmed.Store(false)
 		return nil
 	case err != nil:
 		return err
-	case promoted:
+	case had != id && t.wasPromoted(ctx, info):
 		t.unconfirmed.Store(false)
 		return client.Del(ctx, key).Err() // after a restart, it would no longer look promoted
 	}
 	t.unconfirmed.Store(true)
 	return fmt.Errorf("%w; this lasts until a replica is back. If it is gone for good, delete the key %s", errReplicaCutOff, key)
+}
+
+// wasPromoted reports whether the primary has been a replica since it started. A former replication ID does
+// not prove that: from Redis 7 on, a primary that loads a snapshot keeps the snapshot's ID as its former one.
+// Redis 6.2 does not do that, and does not report the bytes that it received as a replica.
+func (t *tables) wasPromoted(ctx context.Context, replication *redis.InfoCmd) bool {
+	if strings.Trim(replication.Item("Replication", "master_replid2"), "0") == "" {
+		return false
+	}
+	stats := redis.NewInfoCmd(ctx, "info", "stats")
+	return t.primary(ctx).Process(ctx, stats) == nil && stats.Item("Stats", "total_net_repl_input_bytes") != "0"
 }
 
 func (t *tables) MayLoseWrites(ctx context.Context) bool {

@@ -53,8 +53,12 @@ func TestNoAcknowledgedWriteIsLostInAFailover(t *testing.T) {
 
 // addReplica returns once the replica is in step.
 func addReplica(t *testing.T, primary *redistest.Server) (replica *redistest.Server, link *redistest.Proxy) {
+	return addReplicaOf(t, "redis-server", primary)
+}
+
+func addReplicaOf(t *testing.T, program string, primary *redistest.Server) (replica *redistest.Server, link *redistest.Proxy) {
 	link = redistest.StartProxy(t, primary)
-	replica = redistest.Start(t, "replicaof "+strings.Replace(link.Addr, ":", " ", 1))
+	replica = redistest.StartProgram(t, program, "replicaof "+strings.Replace(link.Addr, ":", " ", 1))
 	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(10 * time.Millisecond) {
 		if strings.Contains(primary.Info("replication", "slave0"), "state=online") && primary.Do("wait", 1, 100).Val() == int64(1) {
 			return replica, link
@@ -104,6 +108,34 @@ func TestEveryNodeRefusesAChangeOnlyWhileACutOffReplicaCouldTakeOver(t *testing.
 		t.Errorf("after the failover the value is %q", got)
 	}
 	expect("just after a failover", change(promoted, "new"), false)
+}
+
+// From Redis 7 on, a primary that loads a snapshot has the same replication IDs as a replica that was promoted.
+func TestACutOffPrimaryThatRestartsFromASnapshotStillRefusesChanges(t *testing.T) {
+	for _, program := range []string{"redis-server", "redis6/redis-server", "redis/redis-server", "valkey/valkey-server"} {
+		t.Run(program, func(t *testing.T) {
+			t.Parallel()
+			primary := redistest.StartProgram(t, program, "repl-diskless-sync-delay 0", "save 3600 1")
+			replica, link := addReplicaOf(t, program, primary)
+			change := func(server *redistest.Server) error {
+				l := openRedis(t, server.URL(), redisstore.Config{})
+				_, err := l.Apply(t.Context(), ledger.Batch{Ops: []ledger.Op{ledger.Put("t", "k", "v")}, Announce: true})
+				return err
+			}
+			testkit.Eventually(t, "a change", func() bool { return change(primary) == nil })
+			link.Set(redistest.Silent)
+			testkit.Eventually(t, "a snapshot", func() bool { return primary.Client().Save(t.Context()).Err() == nil })
+			primary.Kill()
+			replica.Do("replicaof", "no", "one")
+			primary.Restart()
+			if err := change(primary); !strings.Contains(fmt.Sprint(err), "replica is cut off") {
+				t.Errorf("on the primary that was replaced: %v", err)
+			}
+			if err := change(replica); err != nil {
+				t.Errorf("on the replica that took over: %v", err)
+			}
+		})
+	}
 }
 
 // A Cluster stops a primary that has been replaced, so one that still takes writes was not.
