@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/stint/stint/internal/accounts"
@@ -134,29 +133,18 @@ func (h *Handler) topUp(r *http.Request, t policy.TopUp) (any, error) {
 
 func (h *Handler) deleteAccount(r *http.Request) (any, error) {
 	kind, name := accountIn(r)
-	if err := h.config.Policy.DeleteAccount(r.Context(), kind, name); err != nil {
+	revoked, err := h.config.Policy.DeleteAccount(r.Context(), kind, name)
+	if err == nil || revoked > 0 {
+		h.logChange(r, "delete account", "kind", string(kind), "name", name, "revoked_keys", revoked, "finished", err == nil)
+	}
+	if err != nil {
 		return nil, err
 	}
-	h.logChange(r, "delete account", "kind", string(kind), "name", name)
-	return adminapi.Account{Account: policy.Account{Kind: kind, Name: name}, Usage: []policy.AccountUsage{}, Warning: h.warnOfKeys(kind, name)}, nil
-}
-
-// warnOfKeys names the stored keys that a deleted account leaves working.
-func (h *Handler) warnOfKeys(kind policy.AccountKind, name string) string {
-	const most = 20
-	var names []string
-	for _, key := range engine.Of(h.config.Policy).Book().KeysOf(name, most+1) {
-		if kind == accounts.APIKey && key.Name == name || kind == accounts.User && key.User == name || kind == accounts.Org && key.Org == name {
-			names = append(names, strconv.Quote(key.Name))
-		}
+	reply := adminapi.Account{Account: policy.Account{Kind: kind, Name: name}, Usage: []policy.AccountUsage{}, RevokedKeys: revoked}
+	if engine.Of(h.config.Policy).HasListedKey(kind, name) {
+		reply.Warning = "its keys in the policy's key file still work; to revoke them, delete their entries"
 	}
-	if len(names) == 0 {
-		return ""
-	}
-	if len(names) > most {
-		names = append(names[:most], "and more")
-	}
-	return "its API keys still work, so to shut the caller out, revoke each: " + strings.Join(names, ", ")
+	return reply, nil
 }
 
 func (h *Handler) listAccounts(r *http.Request) (any, error) {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -47,6 +49,43 @@ func (n *node) newKey(body string) (key adminapi.NewKey) {
 	return key
 }
 
+func TestDeletingAnAccountRevokesItsKeysAndNoOthers(t *testing.T) {
+	n := start(t, stint.NewMemoryStore(stint.MemoryConfig{}), "block: {anonymous: true}\n"+customers, admin.Config{})
+	keys := map[string]adminapi.NewKey{
+		"org/acme":   n.newKey(`{"user": "alice", "org": "acme"}`),
+		"user/acme":  n.newKey(`{"user": "acme", "org": "b", "name": "deploy"}`),
+		"api_key/ci": n.newKey(`{"user": "bob", "org": "c", "name": "ci"}`),
+	}
+	n.ask("PUT accounts/org/acme", `{"plan": "pro"}`, 200, "pro")
+	n.ask("PUT accounts/api_key/ci", `{"plan": "pro"}`, 200, "pro") // and the user has a key but no account
+	deleted := map[string]bool{}
+	for _, account := range []string{"org/acme", "user/acme", "api_key/ci"} {
+		n.ask("DELETE accounts/"+account, "", 200, `"revoked_keys":1`)
+		n.ask("DELETE accounts/"+account, "", 404, "account")
+		deleted[account] = true
+		for holder, key := range keys {
+			if got := n.visit(1, ann, "/", "X-API-Key", key.Secret); (got == http.StatusForbidden) != deleted[holder] {
+				t.Errorf("after deleting %s, the key of %s gets %d", account, holder, got)
+			}
+		}
+	}
+	n.newKey(`{"name": "ci"}`) // the name is free again
+}
+
+func TestDeletingAnAccountWarnsOfItsKeysInTheFile(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "keys.yaml")
+	if err := os.WriteFile(file, fmt.Appendf(nil, `[{hash: "sha256:%064d", org: acme}]`, 1), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	n := start(t, stint.NewMemoryStore(stint.MemoryConfig{}), strings.Replace(customers, "header: X-API-Key", fmt.Sprintf("file: %q", file), 1), admin.Config{})
+	for org, want := range map[string]bool{"acme": true, "other": false} {
+		n.ask("PUT accounts/org/"+org, `{}`, 200, org)
+		if got := n.ask("DELETE accounts/org/"+org, "", 200, org); strings.Contains(got, "key file") != want {
+			t.Errorf("deleting %s: %s", org, got)
+		}
+	}
+}
+
 func TestACustomersLife(t *testing.T) {
 	n := startCustomers(t)
 	n.ask("PUT accounts/org/acme", `{"billing_day": 17}`, 200, `"billing_day":17`)
@@ -71,7 +110,7 @@ func TestACustomersLife(t *testing.T) {
 	visit(1, http.StatusTooManyRequests)
 	n.ask("PUT accounts/org/acme", `{"plan": "max"}`, 200, `"unlimited":true`)
 	visit(10, http.StatusOK)
-	n.ask("DELETE accounts/org/acme", "", 200, `still work, so to shut the caller out, revoke each: \"`+key.Name)
+	n.ask("PUT accounts/org/acme", `{}`, 200, `"limit":2`)
 	visit(1, http.StatusTooManyRequests)
 
 	listed := n.ask("GET keys", "", 200, `"user":"alice"`) + n.ask("GET accounts/export", "", 200, key.Name)

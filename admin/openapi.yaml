@@ -38,10 +38,10 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     delete:
       operationId: deleteAccount
-      summary: Remove an account, but not its usage or its keys
+      summary: Remove an account and revoke its stored keys; its usage stays
       responses:
         "200":
-          description: The kind and the name of the account that is gone, and a warning that names its stored keys, which still work.
+          description: The kind and the name of the account that is gone, how many keys were revoked, and a warning if the key file has others.
           content: {application/json: {schema: {$ref: "#/components/schemas/Account"}}}
         default: {$ref: "#/components/responses/Error"}
   /api/accounts/{kind}/{name}/top-up:
@@ -238,6 +238,7 @@ components:
         top_ups: {type: object, additionalProperties: {type: number}, description: "What is left of them, by rule. A PUT ignores it."}
         money_top_ups: {type: object, additionalProperties: {type: number}, description: "The same for rules in money, in units such as 12.5."}
         applied: {type: boolean, description: In the answer to a top-up. It is false if the id was applied before.}
+        revoked_keys: {type: integer, description: In the answer to a deletion. It is how many stored keys that revoked.}
         warning: {type: string, description: What is valid but probably not what was meant.}
     Money: {type: boolean, description: "The amounts beside it are money, in units such as 12.5, with up to 6 digits after the point."}
     TopUp:

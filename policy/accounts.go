@@ -38,8 +38,11 @@ func (p *Policy) AccountUsage(ctx context.Context, a Account) ([]AccountUsage, e
 	return p.engine.AccountUsage(ctx, a)
 }
 
-// DeleteAccount removes an account. Its usage and its API keys stay.
-func (p *Policy) DeleteAccount(ctx context.Context, kind AccountKind, name string) error {
+// DeleteAccount removes an account, revokes its stored API keys, and returns how many those were.
+// It revokes the keys of a user or an org that has no account too. Usage stays.
+//
+// To end a subscription and keep the keys, use [Policy.SetAccount] with no plan.
+func (p *Policy) DeleteAccount(ctx context.Context, kind AccountKind, name string) (revoked int, err error) {
 	return p.engine.DeleteAccount(ctx, kind, name)
 }
 

@@ -76,9 +76,6 @@ await operate(async ({ page, dialog, row, press, field, toast, lookUp }) => {
   await page.getByText('Accounts and billing periods').click();
   await press('Make an account for user/alice');
   await fill({ Plan: 'pro' });
-  await press('Delete user/alice');
-  await press('Delete', dialog);
-  await toast('Deleted user/alice');
   await press('Assume a plan…');
   await fill({ Plan: 'prro' });
   await row('#lookup-notes', 'prro').waitFor();
@@ -90,10 +87,10 @@ await operate(async ({ page, dialog, row, press, field, toast, lookUp }) => {
   await press('Revoke', dialog);
   await page.getByText('There are none.').waitFor();
   await press('All accounts');
-  for (const name of [org, '..']) {
-    await press(`Delete org/${name}`);
+  for (const name of [`org/${org}`, 'org/..', 'user/alice']) {
+    await press(`Delete ${name}`);
     await press('Delete', dialog);
-    await toast(`Deleted org/${name}`);
+    await toast(`Deleted ${name}`);
   }
   assert.deepEqual((await api('accounts')).accounts, []);
 
@@ -101,7 +98,7 @@ await operate(async ({ page, dialog, row, press, field, toast, lookUp }) => {
   await press('Import…');
   await dialog.locator('[type="file"]').setInputFiles({ name: 'accounts.jsonl', mimeType: 'text/plain', buffer: Buffer.from(exported + many) });
   await fill({});
-  await toast('Imported 122 accounts and 1 key');
+  await toast('Imported 123 accounts and 1 key');
   assert.equal((await stored()).plan, 'gold');
   await listed('u1000').waitFor();
   await press('Show more');

@@ -98,10 +98,11 @@ const deleteAccount = (account) => ask({
   title: 'Delete the account',
   verb: 'Delete',
   tone: 'refused',
-  body: [subject(account), el('p', 'muted', 'Its plan, limits, billing day and top-ups go, and that cannot be undone. Its usage and its API keys stay.')],
+  body: [subject(account), el('p', 'muted', 'Its stored API keys are revoked, and its plan, limits, billing day and top-ups go. That cannot be undone. Its usage stays.')],
   async confirm() {
-    await change('DELETE', pathOf(`accounts/${account.kind}`, account.name));
-    toast(`Deleted ${account.kind}/${account.name}`);
+    /** @type {Account} */
+    const gone = await change('DELETE', pathOf(`accounts/${account.kind}`, account.name));
+    toast(`Deleted ${account.kind}/${account.name}`, { notes: gone.warning ? [gone.warning] : [] });
     changed();
   },
 });

@@ -29,7 +29,7 @@ func accountCommand() *cobra.Command {
 		accountTopUpCommand(),
 		clientCommand(&cobra.Command{Use: "show KIND/NAME", Short: "Show an account and its usage", Example: "  stint account show org/acme", Args: cobra.ExactArgs(1)},
 			func(ctx context.Context, c *console.Console, args []string) error { return c.Account(ctx, args[0]) }),
-		clientCommand(&cobra.Command{Use: "delete KIND/NAME", Short: "Remove an account, but not its usage or its keys", Args: cobra.ExactArgs(1)},
+		clientCommand(&cobra.Command{Use: "delete KIND/NAME", Short: "Remove an account, and revoke its stored API keys", Args: cobra.ExactArgs(1)},
 			func(ctx context.Context, c *console.Console, args []string) error {
 				return c.DeleteAccount(ctx, args[0])
 			}),

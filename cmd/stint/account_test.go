@@ -38,9 +38,11 @@ rules: [{name: quota, by: org, rate: 1/month, plans: {pro: 3/month}}]`)
 		o.gets(want, "X-API-Key", key)
 	}
 	o.run(`Own limits: +-`, "account", "set", "org/a b/c", "--limit", "quota=")
-	o.run(`Deleted`, "account", "delete", "org/a b/c")
+	o.run(`Plan: +-`, "account", "set", "org/a b/c", "--plan", "")
 	o.gets("429", "X-API-Key", key)
-	o.run(`Revoked ci`, "apikey", "revoke", "ci")
+	o.run(`Stored other`, "apikey", "create", "--name", "other", "--org", "a b/c")
+	o.run(`Revoked other`, "apikey", "revoke", "other")
+	o.run(`Deleted.*keys revoked: 1\.`, "account", "delete", "org/a b/c")
 	o.gets("200", "X-API-Key", key) // now anonymous, and counted by its address
 }
 

@@ -165,12 +165,47 @@ func (b *Book) DeleteKey(ctx context.Context, name string) (*HashedKey, error) {
 		if key == nil {
 			return nil, b.confirm(ctx)
 		}
-		ops := []ledger.Op{ledger.Delete(keysTable, key.row())}
-		if key.named() {
-			ops = append(ops, ledger.Expect(keyNamesTable, name, key.row()), ledger.Delete(keyNamesTable, name))
-		}
-		if err := b.apply(ctx, ops...); !errors.Is(err, ledger.ErrConflict) { // else the name has just gone, or passed to another key
+		if err := b.apply(ctx, key.revocation()...); !errors.Is(err, ledger.ErrConflict) { // else the name has just gone, or passed to another key
 			return key, err
 		}
 	}
+}
+
+// maxRevocation is the most ops that revocation returns.
+const maxRevocation = 3
+
+func (k *HashedKey) revocation() []ledger.Op {
+	ops := []ledger.Op{ledger.Delete(keysTable, k.row())}
+	if k.named() {
+		ops = append(ops, ledger.Expect(keyNamesTable, k.Name, k.row()), ledger.Delete(keyNamesTable, k.Name))
+	}
+	return ops
+}
+
+// DeleteKeysOf revokes every stored key of an account, and returns how many it has revoked, even after an error.
+func (b *Book) DeleteKeysOf(ctx context.Context, kind Kind, name string) (revoked int, err error) {
+	// The search reads this node's memory, which must have the keys that other nodes have just made.
+	if err := b.catchUp(ctx, true); err != nil {
+		return 0, err
+	}
+	own, holders := b.candidates(name)
+	var keys []*HashedKey
+	for _, hash := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(own, holders)))) {
+		if key := b.keyAt(hash); key != nil && key.BelongsTo(kind, name) {
+			keys = append(keys, key)
+		}
+	}
+	for some := range slices.Chunk(keys, ledger.MaxBatch/maxRevocation) {
+		var ops []ledger.Op
+		for _, key := range some {
+			ops = append(ops, key.revocation()...)
+		}
+		if err := b.apply(ctx, ops...); errors.Is(err, ledger.ErrConflict) {
+			return revoked, fmt.Errorf("%w: one of the account's keys changed meanwhile; try again", ledger.ErrUnavailable)
+		} else if err != nil {
+			return revoked, err
+		}
+		revoked += len(some)
+	}
+	return revoked, nil
 }

@@ -127,3 +127,8 @@ func unpackKey(row, packed string) *HashedKey {
 	k.User = cmp.Or(k.User, k.Name)
 	return k
 }
+
+// BelongsTo reports whether an account is the key's own, its user's or its org's.
+func (k Key) BelongsTo(kind Kind, name string) bool {
+	return kind == APIKey && k.Name == name || kind == User && k.User == name || kind == Org && k.Org == name
+}

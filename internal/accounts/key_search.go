@@ -83,8 +83,8 @@ func (b *Book) KeysOf(name string, limit int) (keys []Key) {
 			if len(keys) >= most {
 				return
 			}
-			if key, ok := b.keyAt(hash); ok && has(key) && !slices.Contains(keys, key) {
-				keys = append(keys, key)
+			if key := b.keyAt(hash); key != nil && has(key.Key) && !slices.Contains(keys, key.Key) {
+				keys = append(keys, key.Key)
 			}
 		}
 	}
@@ -93,13 +93,13 @@ func (b *Book) KeysOf(name string, limit int) (keys []Key) {
 	return keys
 }
 
-// keyAt passes by the values that are kept ready for decisions, so that a search pushes none of them out.
-func (b *Book) keyAt(hash uint64) (key Key, ok bool) {
+// keyAt is nil if there is no such key. It passes by the values that are kept ready for decisions, so that a search pushes none of them out.
+func (b *Book) keyAt(hash uint64) *HashedKey {
 	const unmix = 0xf1de83e19937733d // the inverse of mix's factor
 	rows := b.keys.rows.Load()
 	at, listed := rows.index.get(hash)
 	if !listed || len(rows.read(at&^seen)) == 0 {
-		return Key{}, false
+		return nil
 	}
-	return unpackKey(fmt.Sprintf("%016x", hash*unmix), string(rows.read(at&^seen))).Key, true
+	return unpackKey(fmt.Sprintf("%016x", hash*unmix), string(rows.read(at&^seen)))
 }

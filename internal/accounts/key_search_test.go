@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/stint/stint/internal/core/ledger"
+	"github.com/stint/stint/internal/testing/redistest"
 )
 
 func mirrorKey(tb testing.TB, b *Book, i int, k Key) Key {
@@ -67,5 +70,22 @@ func BenchmarkKeysOfAmongAMillion(b *testing.B) {
 				book.KeysOf(name, 8)
 			}
 		})
+	}
+}
+
+func TestDeleteKeysOfFindsTheKeysThatAnotherNodeHasJustMade(t *testing.T) {
+	const keys = ledger.MaxBatch // which takes several batches
+	server := redistest.Start(t)
+	maker, deleter := open(t, onRedis(t, server)), open(t, onRedis(t, server))
+	addKey(t, maker, keys, Key{User: "acme", Org: "other"})
+	must(t, deleter.catchUp(t.Context(), true))
+	for i := range keys {
+		addKey(t, maker, i, Key{Name: fmt.Sprint("n", i), User: "acme", Org: "acme"})
+	}
+	if revoked, err := deleter.DeleteKeysOf(t.Context(), Org, "acme"); err != nil || revoked != keys {
+		t.Errorf("revoked %d, want %d: %v", revoked, keys, err)
+	}
+	if left, _, err := maker.ListKeys(t.Context(), "", MaxPage); err != nil || len(left) != 1 || left[0].Org != "other" {
+		t.Errorf("%d keys are left, want only the other org's: %v", len(left), err)
 	}
 }

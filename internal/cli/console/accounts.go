@@ -85,7 +85,7 @@ func (c *Console) TopUp(ctx context.Context, typed, rule, amount, id string) err
 	})
 }
 
-// DeleteAccount removes an account.
+// DeleteAccount removes an account and its stored keys.
 func (c *Console) DeleteAccount(ctx context.Context, typed string) error {
 	path, err := AccountPath(typed)
 	if err != nil {
@@ -96,7 +96,7 @@ func (c *Console) DeleteAccount(ctx context.Context, typed string) error {
 		return err
 	}
 	return c.print(a, func(p *page) {
-		p.Line("Deleted %s/%s. Its usage and its API keys stay.", a.Kind, a.Name)
+		p.Line("Deleted %s/%s. Its usage stays. Stored API keys revoked: %d.", a.Kind, a.Name, a.RevokedKeys)
 		if a.Warning != "" {
 			p.Line("\n! %s", a.Warning)
 		}

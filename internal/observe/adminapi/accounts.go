@@ -12,6 +12,8 @@ import (
 type Account struct {
 	policy.Account
 	Usage []policy.AccountUsage `json:"usage"`
+	// RevokedKeys is how many stored keys a deletion revoked.
+	RevokedKeys int `json:"revoked_keys,omitempty"`
 	// Warning says what is valid in the account but probably not what was meant.
 	Warning string `json:"warning,omitempty"`
 }

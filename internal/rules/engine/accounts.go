@@ -92,15 +92,29 @@ func (e *Engine) Account(ctx context.Context, kind accounts.Kind, name string) (
 }
 
 // DeleteAccount is policy.Policy's.
-func (e *Engine) DeleteAccount(ctx context.Context, kind accounts.Kind, name string) error {
+func (e *Engine) DeleteAccount(ctx context.Context, kind accounts.Kind, name string) (revoked int, err error) {
 	if err := accounts.CheckName(kind, name); err != nil {
-		return mistake.Invalid("%v", err)
+		return 0, mistake.Invalid("%v", err)
+	}
+	// The keys go first, so that a failure cannot leave them working without the account's limits.
+	if revoked, err = e.book.DeleteKeysOf(ctx, kind, name); err != nil {
+		return revoked, err
 	}
 	found, err := e.book.Delete(ctx, kind, name)
-	if err == nil && !found {
+	if err == nil && !found && revoked == 0 {
 		err = noAccount(kind, name)
 	}
-	return err
+	return revoked, err
+}
+
+// HasListedKey reports whether the policy's key file has a key of an account.
+func (e *Engine) HasListedKey(kind accounts.Kind, name string) bool {
+	for holder := range e.current.Load().resolver.ListedHolders() {
+		if accounts.Key(holder).BelongsTo(kind, name) {
+			return true
+		}
+	}
+	return false
 }
 
 // noAccount does not quote the name of a key, in case it is the key itself.

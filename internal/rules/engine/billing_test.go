@@ -100,7 +100,8 @@ func TestNoRunOfChangesOfDayGainsOrLosesQuota(t *testing.T) {
 				_, err := b.ImportAccounts(t.Context(), strings.NewReader(fmt.Sprintf(`{"kind":"org","name":"a","billing_day":%d}`, day)))
 				must(t, err)
 			case 1:
-				must(t, b.DeleteAccount(t.Context(), accounts.Org, "a"))
+				_, err := b.DeleteAccount(t.Context(), accounts.Org, "a")
+				must(t, err)
 				total += b.drain()
 				b.setDay(day, "")
 			case 2:
