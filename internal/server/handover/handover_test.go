@@ -144,3 +144,32 @@ func TestTheOldProcessGoesOnIfTheNewOneDies(t *testing.T) {
 		t.Errorf("got %+v, %v", d, err)
 	}
 }
+
+// On a starved machine each process waits long for its turn, so a turn must serve every caller that is waiting.
+func TestTheOldProcessSendsDecisionsWithoutWaitingForEarlierAnswers(t *testing.T) {
+	const callers = 50
+	old := stint.NewMemoryStore(stint.MemoryConfig{})
+	_, p, given, exit := begin(t, old)
+	check(t, p.Finish())
+	check(t, <-given)
+	var all sync.WaitGroup
+	defer all.Wait()
+	defer exit()
+	lim, limit := stint.New(stint.Config{Store: old}), stint.TokenBucket("b", stint.PerDay(1000), 0)
+	for cost := range int64(callers) {
+		all.Go(func() {
+			if d, err := lim.Allow(t.Context(), limit.For("k").Times(cost+1)); err != nil || d.Remaining != cost+1 {
+				t.Errorf("the caller with cost %d got the answer for %d: %v", cost+1, d.Remaining, err)
+			}
+		})
+	}
+	calls := make([]call, callers)
+	check(t, p.conn.SetDeadline(time.Now().Add(timeout/2)))
+	for i := range calls {
+		check(t, p.in.Decode(&calls[i]))
+	}
+	for _, c := range calls {
+		check(t, p.send([]stint.Verdict{{Allowed: true, Remaining: c.Ops[0].Cost}}))
+	}
+	all.Wait()
+}

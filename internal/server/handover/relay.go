@@ -69,16 +69,20 @@ type diverter interface {
 	InheritSlots(held []table.Key) (free func())
 }
 
-// A forwarder sends the old process's decisions to the new one, one at a time.
+// A forwarder sends the old process's decisions to the new one. Each caller sends without waiting
+// for earlier answers, which come in order. On a busy machine, one turn of each process then serves them all.
 type forwarder struct {
 	store *stint.MemoryStore
-	mu    sync.Mutex
 	link  link
+
+	mu       sync.Mutex    // orders the calls
+	answered chan struct{} // closed once the latest call's answer has been read
 }
 
 // divert holds the store's decisions back until the forwarder resumes.
 func divert(store *stint.MemoryStore, to link) *forwarder {
-	f := &forwarder{store: store, link: to}
+	f := &forwarder{store: store, link: to, answered: make(chan struct{})}
+	close(f.answered)
 	f.mu.Lock()
 	hidden.Of[diverter](store).Divert(f.decide, f.changed)
 	return f
@@ -91,9 +95,7 @@ func (f *forwarder) decide(ops []stint.Op) bool {
 	for i, o := range ops {
 		c.Ops[i] = op{Limit: limitOf(o.Limit), Key: o.Key, Cost: o.Cost, Holder: o.Holder, Until: o.Until, SpentAt: o.SpentAt, Mode: o.Mode, Late: o.Late, TopUps: o.TopUps, Drawn: o.Drawn}
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	verdicts, ok := f.callLocked(c)
+	verdicts, ok := f.call(func() call { return c })
 	for i := range verdicts {
 		ops[i].Verdict = verdicts[i]
 	}
@@ -101,16 +103,28 @@ func (f *forwarder) decide(ops []stint.Op) bool {
 }
 
 func (f *forwarder) changed(kind, key string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	record, _ := f.store.Records(kind).Get(key) // under the lock, so that the last to be sent is the latest
-	record.Key = key
-	f.callLocked(call{Kind: kind, Record: record})
+	f.call(func() call { // under the lock, so that the last to be sent is the latest
+		record, _ := f.store.Records(kind).Get(key)
+		record.Key = key
+		return call{Kind: kind, Record: record}
+	})
 }
 
-// callLocked closes the link at its first failure, so that later calls fail at once.
-func (f *forwarder) callLocked(c call) (verdicts []stint.Verdict, ok bool) {
-	if f.link.send(c) != nil || f.link.in.Decode(&verdicts) != nil || len(verdicts) != len(c.Ops) {
+// call sends what build returns, and waits for the answer. It closes the link at its
+// first failure, so that later calls fail at once.
+func (f *forwarder) call(build func() call) (verdicts []stint.Verdict, ok bool) {
+	answered := make(chan struct{})
+	defer close(answered)
+	f.mu.Lock()
+	c, earlier := build(), f.answered
+	f.answered = answered
+	_ = f.link.conn.SetWriteDeadline(time.Now().Add(timeout)) // if it is closed, the write fails
+	err := f.link.out.Encode(c)
+	f.mu.Unlock()
+
+	<-earlier
+	_ = f.link.conn.SetReadDeadline(time.Now().Add(timeout))
+	if err != nil || f.link.in.Decode(&verdicts) != nil || len(verdicts) != len(c.Ops) {
 		_ = f.link.Close()
 		return nil, false
 	}
