@@ -14,6 +14,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/stint/stint/internal/core/ledger"
+	"github.com/stint/stint/internal/server/statefile"
 	"github.com/stint/stint/ledgerfile"
 )
 
@@ -48,7 +49,7 @@ const ownerSuffix = ".owner"
 // chooseLedger names the file after the address, because unrelated servers share the
 // default folder and must not accept each other's keys.
 //
-// So that a service keeps its accounts when its address changes, a note beside the file
+// So that a service keeps its accounts and usage when its address changes, a note beside the file
 // says which policy and upstream it was for. Each server locks its note while it runs.
 func (n *node) chooseLedger(addr *net.TCPAddr) {
 	name := fileNameOf(addr)
@@ -69,7 +70,7 @@ func (n *node) chooseLedger(addr *net.TCPAddr) {
 	for _, note := range notes {
 		text, _ := os.ReadFile(note) //nolint:gosec // in the state folder
 		if note != own.Path() && string(text) == service && isFree(addr) {
-			n.adoptLedger(note)
+			n.adoptFiles(note, addr)
 		}
 	}
 	_ = os.MkdirAll(n.config.StateDir, 0o700)
@@ -84,14 +85,17 @@ func isFree(addr *net.TCPAddr) bool {
 	return err == nil && socket.Close() == nil
 }
 
-// adoptLedger takes the file that a note is about, unless its server still runs or this one has a file.
-func (n *node) adoptLedger(note string) {
+// adoptFiles takes the accounts and the usage that a note is about, unless its server still runs or this one has accounts.
+func (n *node) adoptFiles(note string, addr *net.TCPAddr) {
 	old, lock := strings.TrimSuffix(note, ownerSuffix), flock.New(note)
 	if _, err := os.Stat(n.ledgerPath); err == nil {
 		return
 	}
 	if free, _ := lock.TryLock(); !free {
 		return
+	}
+	if addr.Port != 0 { // or else the usage file's name is not known yet
+		n.adoptUsage(strings.TrimPrefix(strings.TrimSuffix(filepath.Base(old), ".db"), "accounts-"), fileNameOf(addr))
 	}
 	err := os.Rename(old, n.ledgerPath)
 	_ = lock.Close()
@@ -102,6 +106,18 @@ func (n *node) adoptLedger(note string) {
 	}
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
 		_, _ = os.Remove(note), os.Remove(old+".lock")
+	}
+}
+
+// adoptUsage moves saved usage from one address to another, unless that has some already.
+func (n *node) adoptUsage(oldAddress, address string) {
+	from, to := n.usagePath(oldAddress), n.usagePath(address)
+	switch err := statefile.Move(from, to); {
+	case err == nil:
+		n.signLedger() // at once, so that the file is found again if this start fails
+		n.log.Info("the address has changed, and usage and bans have moved with it", "from", from, "to", to)
+	case !errors.Is(err, fs.ErrNotExist):
+		n.log.Warn("the address has changed, and usage and bans cannot move with it", "from", from, "to", to, "error", err)
 	}
 }
 

@@ -6,9 +6,47 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/stint/stint"
 	"github.com/stint/stint/internal/core/ledger"
 	"github.com/stint/stint/internal/testing/testkit"
 )
+
+func TestUsageInTheDefaultFolderFollowsItsService(t *testing.T) {
+	folder, quota := t.TempDir(), stint.TokenBucket("quota", stint.PerMonth(10), 0).For("acme")
+	// run starts a server at a new address, spends 1 of the quota, and stops.
+	run := func(policyFile string, want int64) {
+		t.Helper()
+		l := &listener{addr: testkit.FreeAddr(t)}
+		n := &node{
+			config:    Config{StateDir: folder, StateByAddress: true, PolicyFile: policyFile},
+			listeners: []*listener{l},
+			limiter:   stint.New(stint.Config{}),
+			log:       slog.New(slog.DiscardHandler),
+		}
+		n.own("store", n.limiter)
+		defer func() {
+			for _, closer := range slices.Backward(n.closers) {
+				closer()
+			}
+		}()
+		if _, err := n.openLedger(); err != nil {
+			t.Fatal(err)
+		}
+		if err := n.listen(t.Context(), l); err != nil {
+			t.Fatal(err)
+		}
+		n.signLedger()
+		if err := n.openState(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if d, err := n.limiter.Allow(t.Context(), quota); err != nil || d.Remaining != want {
+			t.Errorf("%s has %d left, want %d: %v", policyFile, d.Remaining, want, err)
+		}
+	}
+	run("shop.yaml", 9)
+	run("blog.yaml", 9)
+	run("shop.yaml", 8)
+}
 
 func TestAccountsInTheDefaultFolderFollowTheirService(t *testing.T) {
 	folder := t.TempDir()

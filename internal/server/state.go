@@ -65,11 +65,10 @@ func (n *node) openState(ctx context.Context) error {
 		n.log.Warn("there is no state folder, so a restart will forget usage and bans; name one with --state-dir")
 		return nil
 	}
-	name := "usage"
+	path := filepath.Join(n.config.StateDir, "usage.state")
 	if n.config.StateByAddress {
-		name += "-" + fileNameOf(n.namesake().socket.Addr())
+		path = n.usagePath(fileNameOf(n.namesake().socket.Addr()))
 	}
-	path := filepath.Join(n.config.StateDir, name+".state")
 	s := &state{file: statefile.New(path), store: store, log: n.log.With("file", path)}
 	s.file.KeepPrevious = true
 	n.onClose(s.file.Close)
@@ -100,6 +99,11 @@ func (n *node) openState(ctx context.Context) error {
 		})
 	})
 	return nil
+}
+
+// usagePath is in the default folder, for an address from [fileNameOf].
+func (n *node) usagePath(address string) string {
+	return filepath.Join(n.config.StateDir, "usage-"+address+".state")
 }
 
 // restore gets past damage, which nobody could mend, with the save before. Any other failure,

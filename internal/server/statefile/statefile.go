@@ -42,6 +42,21 @@ func New(path string) *File {
 	return &File{path: path, owner: flock.New(path + ".owner"), writer: flock.New(path + ".writer")}
 }
 
+// Move renames a file that no process owns, with the save before it. It never replaces another file.
+func Move(from, to string) error {
+	if _, err := os.Stat(from); err != nil {
+		return err
+	}
+	if _, err := os.Stat(to); err == nil {
+		return os.ErrExist
+	}
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	_ = os.Rename(from+previousSuffix, to+previousSuffix) // there may be none
+	return nil
+}
+
 // Lock makes this process the owner, waiting for one that has retired to close.
 func (f *File) Lock(ctx context.Context) error {
 	if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
