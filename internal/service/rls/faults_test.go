@@ -126,7 +126,7 @@ func askAt(t *testing.T, rules string, now *time.Time) func(*descriptor) (admitt
 }
 
 func TestEachCheckLetsOnlyOneRefusedCostBeSpent(t *testing.T) {
-	for _, gap := range []time.Duration{0, 59 * time.Minute} { // the second crosses the hour
+	for _, gap := range []time.Duration{0, 3 * time.Hour, 24 * time.Hour} { // the last crosses midnight
 		now := time.Date(2030, 1, 1, 0, 30, 0, 0, time.UTC)
 		ask := askAt(t, `rules: [{name: tokens, by: "attr:org", rate: 1000/month, meter: true}]`, &now)
 		ask(costing("org=a", 0, false))

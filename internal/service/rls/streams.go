@@ -23,7 +23,8 @@ import (
 //	cost   0   refused
 //
 // The notes are in the store, since the two calls may reach different nodes. They
-// last an hour or two. A refund removes them: a caller that refunds pays beforehand.
+// last a day or two, since Envoy sends nothing while a stream runs. A refund removes
+// them: a caller that refunds pays beforehand.
 //
 // Envoy Gateway's first call costs 1 unless it is told otherwise. So once an
 // imported rule has been given a descriptor's cost, a call with none leaves a note too.
@@ -34,7 +35,7 @@ type streams struct {
 }
 
 func newStreams(limiter *stint.Limiter) *streams {
-	return &streams{limiter: limiter, notes: stint.SlidingWindow("(pays afterwards)", stint.PerHour(1))}
+	return &streams{limiter: limiter, notes: stint.SlidingWindow("(pays afterwards)", stint.PerDay(1))}
 }
 
 // owes updates the notes after a decision. It reports whether the question was a
