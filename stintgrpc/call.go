@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"google.golang.org/grpc/metadata"
+
 	"github.com/stint/stint"
 )
 
@@ -17,6 +19,7 @@ type call struct {
 	ticket  stint.Ticket
 	lookUp  func(key string) []string // in the metadata
 	outer   *call                     // of the interceptor that wraps this one, if any
+	sent    sentMetadata              // set once a server's handler has returned
 	cost    atomic.Pointer[int64]
 	money   atomic.Pointer[int64]
 
@@ -50,17 +53,22 @@ func (c *call) admit(ctx context.Context, gate stint.Gate) (err error) {
 	return err
 }
 
-// respond is called as a stream opens, so that its length is not taken for load.
-func (c *call) respond(status int, stream bool) {
+// streamOpened tells the gate, so that the stream's length is not taken for load.
+func (c *call) streamOpened() {
 	if watcher := c.ticket.Watcher(); watcher != nil {
-		watcher.Respond(stint.Response{Status: status, Stream: stream})
+		watcher.Respond(stint.Response{Status: http.StatusOK, Stream: true})
 	}
 }
 
 // end ends the ticket. A stream counts as answered from the moment it opens.
 func (c *call) end(status int, stream, callerLeft bool) {
-	if !stream && c.ticket.Allowed {
-		c.respond(status, false)
+	if watcher := c.ticket.Watcher(); watcher != nil && c.ticket.Allowed {
+		fields := c.sentFields()
+		if !stream {
+			watcher.Respond(stint.Response{Status: status, Header: fields})
+		} else if watcher, ok := watcher.(stint.TrailerWatcher); ok {
+			watcher.Trailer(fields)
+		}
 	}
 	outcome := stint.Outcome{Status: status, CallerLeft: callerLeft && !stream, Unreached: !c.ticket.Allowed}
 	if cost := c.cost.Load(); cost != nil {
@@ -70,6 +78,29 @@ func (c *call) end(status int, stream, callerLeft bool) {
 		outcome.Money, outcome.HasMoney = *money, true
 	}
 	c.ticket.End(outcome)
+}
+
+// sentMetadata is what grpc-go's own [grpc.ServerTransportStream] offers beyond that interface.
+// Wrapping the stream would show the same, but [grpc.SetSendCompressor] fails on a wrapped one.
+type sentMetadata interface {
+	Header() (metadata.MD, error)
+	Trailer() metadata.MD
+}
+
+// sentFields returns the metadata that a handler has set, under the names that HTTP would give, or nil
+// if that is not known. A trailer wins over a header.
+func (c *call) sentFields() http.Header {
+	if c.sent == nil {
+		return nil
+	}
+	header, _ := c.sent.Header() // on a server it cannot fail
+	fields := http.Header{}
+	for _, set := range [...]metadata.MD{header, c.sent.Trailer()} {
+		for name, values := range set {
+			fields[http.CanonicalHeaderKey(name)] = values
+		}
+	}
+	return fields
 }
 
 type callKey struct{}
@@ -89,8 +120,8 @@ func Degraded(ctx context.Context) (rules []string) {
 }
 
 // ReportCost states what the call of ctx really cost, for a gate that reserved
-// an estimate. The last report before the handler returns counts. It is safe
-// from any goroutine, and does nothing outside a server's interceptor.
+// an estimate. The last report before the handler returns counts, and wins over a cost in the
+// response's metadata. It is safe from any goroutine, and does nothing outside a server's interceptor.
 func ReportCost(ctx context.Context, cost int64) {
 	cost = max(cost, 0)
 	for c := callOf(ctx); c != nil; c = c.outer {

@@ -80,7 +80,7 @@ func StreamClientInterceptor(retrier *retry.Retrier) grpc.StreamClientIntercepto
 		mu.Lock()
 		defer mu.Unlock()
 		opened = true
-		c.respond(http.StatusOK, true)
+		c.streamOpened()
 		return &clientStream{ClientStream: stream, ctx: ctx, outgoing: o}, nil
 	}
 }

@@ -121,10 +121,11 @@ func (s *server) serve(ctx context.Context, method string, stream bool, handle f
 		return grpcanswer.Refusal(&c.ticket).Err()
 	}
 	if stream {
-		c.respond(http.StatusOK, true)
+		c.streamOpened()
 	}
 	c.outer = callOf(ctx)
 	err := handle(context.WithValue(ctx, callKey{}, c))
+	c.sent, _ = grpc.ServerTransportStreamFromContext(ctx).(sentMetadata)
 	outcome, left = httpStatus(err), caller.Left(ctx)
 	if left {
 		// The caller hung up, or set a deadline to the same effect. That must not earn a refund or trip a breaker.

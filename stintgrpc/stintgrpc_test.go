@@ -28,7 +28,8 @@ import (
 // service runs check for a unary call. A stream sends one message and stays open for a minute.
 type service struct {
 	grpc_health_v1.UnimplementedHealthServer
-	check func(context.Context) error
+	check   func(context.Context) error
+	trailer metadata.MD // if set, a stream ends with it at once
 }
 
 func (s service) Check(ctx context.Context, _ *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
@@ -40,6 +41,10 @@ func (s service) Check(ctx context.Context, _ *grpc_health_v1.HealthCheckRequest
 
 func (s service) Watch(_ *grpc_health_v1.HealthCheckRequest, stream grpc_health_v1.Health_WatchServer) error {
 	err := stream.Send(nil)
+	if s.trailer != nil {
+		stream.SetTrailer(s.trailer)
+		return err
+	}
 	select {
 	case <-stream.Context().Done():
 	case <-time.After(time.Minute):
@@ -326,4 +331,47 @@ func TestARefusedStreamPausesCallsWithItsCredentials(t *testing.T) {
 			t.Errorf("after %v, another caller waited %v and the same one %v", err, other, time.Since(start))
 		}
 	})
+}
+
+func TestACostIsSettledFromTheResponsesMetadata(t *testing.T) {
+	header, trailer := metadata.Pairs("x-cost", "30"), metadata.Pairs("x-cost", "500")
+	for want, handler := range map[string]func(context.Context) error{
+		"870": func(ctx context.Context) error { return grpc.SetHeader(ctx, header) },
+		"400": func(ctx context.Context) error {
+			return errors.Join(grpc.SendHeader(ctx, header), grpc.SetTrailer(ctx, trailer))
+		},
+		"893": func(ctx context.Context) error {
+			stintgrpc.ReportCost(ctx, 7)
+			return grpc.SetTrailer(ctx, trailer)
+		},
+	} {
+		rules := policytest.Load(t, `rules: [{name: r, by: global, rate: 1000/24h, algorithm: sliding-log, cost: {reserve: 100, header: X-Cost}}]`)
+		client := connect(t, rules, service{check: handler})
+		expect(t, client, codes.OK)
+		if got := expect(t, client, codes.OK)["x-ratelimit-remaining"]; !slices.Equal(got, []string{want}) {
+			t.Errorf("%v remain after the next reservation, want %s", got, want)
+		}
+	}
+}
+
+func TestAStreamsCostIsSettledFromItsTrailer(t *testing.T) {
+	rules := policytest.Load(t, `rules: [{name: r, by: global, rate: 1000/24h, algorithm: sliding-log, cost: {reserve: 100, header: X-Cost}}]`)
+	client := connect(t, rules, service{trailer: metadata.Pairs("x-cost", "500")})
+	stream, err := client.Watch(t.Context(), nil)
+	for err == nil {
+		_, err = stream.Recv()
+	}
+	if got := expect(t, client, codes.OK)["x-ratelimit-remaining"]; !errors.Is(err, io.EOF) || !slices.Equal(got, []string{"400"}) {
+		t.Errorf("%v remain after the next reservation, want 400: %v", got, err)
+	}
+}
+
+func TestACountThatTestsAHeaderReadsAUnaryCallsMetadata(t *testing.T) {
+	rules := policytest.Load(t, `rules: [{name: r, by: global, rate: 1/h, count: {header: {X-Result: wrong}}}]`)
+	client := connect(t, rules, service{check: func(ctx context.Context) error {
+		return grpc.SetHeader(ctx, metadata.MD{"x-result": metadata.ValueFromIncomingContext(ctx, "guess")})
+	}})
+	expect(t, client, codes.OK, "guess", "right")
+	expect(t, client, codes.OK, "guess", "wrong")
+	expect(t, client, codes.ResourceExhausted, "guess", "right")
 }
