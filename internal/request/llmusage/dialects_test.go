@@ -141,6 +141,7 @@ func TestEachDialectHasRoomForItsCounts(t *testing.T) {
 func TestWorkThatFailsAtOnceIsFree(t *testing.T) {
 	for body, contentType := range map[string]string{
 		awsFrame("\x0f:exception-type\x07\x00\x01x", `{"message":"throttled"}`):               awsEventStream,
+		awsFrame("\x0b:error-code\x07\x00\x01x", ""):                                          awsEventStream,
 		sse(`{"type":"response.failed","response":{"status":"failed","error":{"code":"x"}}}`): eventsType,
 		`{"id":"conv_1","object":"conversation"}`:                                             jsonType,
 	} {

@@ -24,7 +24,7 @@ type frames struct {
 	wrapped scanner
 
 	head                        []byte // the prelude, and the start of the headers
-	read, headersEnd, frameSize int
+	read, headersEnd, frameSize int64
 	broken                      bool
 
 	encoded []byte // base64 that is not yet decoded
@@ -51,16 +51,17 @@ func (f *frames) endObject(depth int) {
 
 func (f *frames) feed(data []byte) {
 	for len(data) > 0 && !f.broken {
-		take := func(until int) []byte {
-			part := data[:min(len(data), until-f.read)]
-			data, f.read = data[len(part):], f.read+len(part)
+		take := func(until int64) []byte {
+			part := data[:min(int64(len(data)), until-f.read)]
+			data, f.read = data[len(part):], f.read+int64(len(part))
 			return part
 		}
 		switch {
 		case f.read < preludeSize:
 			if f.head = append(f.head, take(preludeSize)...); f.read == preludeSize {
-				f.frameSize, f.headersEnd = int(int32(binary.BigEndian.Uint32(f.head))), preludeSize+int(int32(binary.BigEndian.Uint32(f.head[4:])))
-				f.broken = f.headersEnd < preludeSize || f.frameSize < preludeSize || f.headersEnd > f.frameSize-checksumSize
+				f.frameSize = int64(binary.BigEndian.Uint32(f.head))
+				f.headersEnd = preludeSize + int64(binary.BigEndian.Uint32(f.head[4:]))
+				f.broken = f.headersEnd > f.frameSize-checksumSize
 			}
 		case f.read < f.headersEnd:
 			headers := take(f.headersEnd)
@@ -76,7 +77,9 @@ func (f *frames) feed(data []byte) {
 }
 
 func (f *frames) endFrame() {
-	f.reply.sawError = f.reply.sawError || bytes.Contains(f.head, []byte(":exception-type"))
+	if bytes.Contains(f.head, []byte(":exception-type")) || bytes.Contains(f.head, []byte(":error-code")) {
+		f.reply.sawError = true
+	}
 	f.payload.abandon()
 	f.head, f.read = f.head[:0], 0
 }

@@ -19,7 +19,16 @@ type inflater struct {
 	err     error
 }
 
-func openGzip(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }
+// openGzip reads one member. Left to go on by itself, the reader would hold back the end
+// of each member until it had the header of the next, which seldom comes.
+func openGzip(r io.Reader) (io.Reader, error) {
+	member, err := gzip.NewReader(r)
+	if err == nil {
+		member.Multistream(false)
+	}
+	return member, err
+}
+
 func openZlib(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) }
 
 func newInflater(open func(io.Reader) (io.Reader, error), emit func([]byte)) *inflater {
@@ -32,6 +41,9 @@ func newInflater(open func(io.Reader) (io.Reader, error), emit func([]byte)) *in
 			var n int
 			n, f.err = reader.Read(buffer)
 			emit(buffer[:n])
+			if errors.Is(f.err, io.EOF) && f.await() {
+				reader, f.err = open(f)
+			}
 		}
 	})
 	return f
@@ -58,12 +70,20 @@ func (f *inflater) ReadByte() (byte, error) {
 
 // Read is the decompressor's source.
 func (f *inflater) Read(p []byte) (int, error) {
-	for len(f.pending) == 0 {
-		if !f.pause(struct{}{}) {
-			return 0, io.EOF
-		}
+	if !f.await() {
+		return 0, io.EOF
 	}
 	n := copy(p, f.pending)
 	f.pending = f.pending[n:]
 	return n, nil
+}
+
+// await pauses until there are bytes to read. It is false if the inflater is closed first.
+func (f *inflater) await() bool {
+	for len(f.pending) == 0 {
+		if !f.pause(struct{}{}) {
+			return false
+		}
+	}
+	return true
 }

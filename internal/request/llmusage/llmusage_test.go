@@ -129,6 +129,36 @@ func TestSettle(t *testing.T) {
 	})
 }
 
+// The caller can fetch a job as soon as it has this answer, which may be before the call is settled.
+func TestAJobInACompressedAnswerIsKnownAtOnce(t *testing.T) {
+	const start, end = `{"id":"resp_1",`, `"status":"queued"}`
+	member := func(text string) []byte { // with no flush, so that its text ends with its last block
+		var out bytes.Buffer
+		w := gzip.NewWriter(&out)
+		_, _ = io.WriteString(w, text)
+		_ = w.Close()
+		return out.Bytes()
+	}
+	for name, test := range map[string]struct {
+		coding string
+		body   []byte
+	}{
+		"gzip":                {"gzip", member(start + end)},
+		"gzip in two members": {"gzip", append(member(start), member(end)...)},
+		"deflate":             {"deflate", encode("deflate", start+end, true)},
+	} {
+		m := NewMeter(asked)
+		respond(m, 200, jsonType, test.coding)
+		m.Relay(test.body)
+		if job, started := m.Started(); !started || job.ID != "resp_1" {
+			t.Errorf("%s: the job is %+v", name, job)
+		}
+		if m.Settle(200); m.unreadable {
+			t.Errorf("%s: the answer counts as unreadable", name)
+		}
+	}
+}
+
 func TestNoResponse(t *testing.T) {
 	for status, want := range map[int]int64{0: reserved, 504: 0} {
 		if got := owed(NewMeter(asked), status); got != want {
