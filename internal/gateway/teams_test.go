@@ -17,7 +17,7 @@ import (
 
 const monthlyTokens = "rules: {name: tokens, by: org, rate: 1M/month, cost: llm}"
 
-var sealedID = regexp.MustCompile(`resp_1s\w{24}`)
+var sealedID = regexp.MustCompile(`resp_1s\w{32}`)
 
 func TestATeamContinuesOnlyItsOwnResponses(t *testing.T) {
 	eachPair(t, func(t *testing.T, p pair) {

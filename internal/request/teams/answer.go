@@ -77,7 +77,7 @@ func (c *Call) seal(value string, mark byte) string {
 	case mark == markPlain:
 		mark = c.markOf(id)
 	}
-	return value + string(c.account.sealing().seal(c.team, id, mark))
+	return value + string(c.account.sealOf(c.team, id, mark))
 }
 
 // resultsPath turns the address of a batch's results into a path, before which an SDK puts its base URL.

@@ -1,12 +1,16 @@
 package teams
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/pbkdf2"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,17 +19,21 @@ import (
 	"github.com/stint/stint/internal/core/ledger"
 )
 
-// A seal is "s", a mark, the version "1", 6 hex digits that name a key, and 16 of a MAC. It has only
-// digits and small letters, because Google's SDKs cut a file's ID at anything else.
+// A seal is "s", a mark, the version "1", 6 hex digits that name the provider's secret, and two MACs of 12 hex
+// digits each. It has only digits and small letters, because Google's SDKs cut a file's ID at anything else.
 //
-// The key comes from the provider's secret, so nodes agree on it though the store is down or empty.
-// It is also stored, so that its seals still open after the secret has been changed:
+// The first MAC counts while that secret is in use. Its key comes from the secret, so nodes agree on it though
+// the store is down or empty. A team that learns the secret can forge it, but can then call the provider anyway.
 //
-//	seals1/keys   the upstream's host, "/" and a key's name   the key, in hex
+// The second MAC counts once the secret has been changed. Its key is random, so to change a secret that has
+// leaked ends the forging. Nodes share that key through the store, and one that cannot reach it adds its own later:
+//
+//	seals1/keys   the upstream's host, "/" and a secret's name   random keys, with spaces between
 type seal string
 
 const (
-	sealSize  = 25
+	sealSize  = 33
+	macSize   = 12
 	keysTable = "seals1/keys"
 
 	// stretching makes it slow for a team to guess a weak secret from its seals.
@@ -44,8 +52,10 @@ const (
 	markShared = '*' // never in a seal
 )
 
-func (s seal) mark() byte      { return s[1] }
-func (s seal) keyName() string { return string(s[3:9]) }
+func (s seal) mark() byte         { return s[1] }
+func (s seal) secretName() string { return string(s[3:9]) }
+func (s seal) firstMAC() string   { return string(s[9 : 9+macSize]) }
+func (s seal) secondMAC() string  { return string(s[9+macSize:]) }
 
 // cutSeal goes by shape alone.
 func cutSeal(id string) (raw string, s seal, found bool) {
@@ -62,70 +72,100 @@ func Bare(id string) string {
 	return raw
 }
 
-type key struct {
-	name  string
-	bytes []byte
-}
+type key string
 
-func (k *key) seal(team, id string, mark byte) seal {
-	mac := hmac.New(sha256.New, k.bytes)
+func (k key) mac(team, id string, mark byte) string {
+	mac := hmac.New(sha256.New, []byte(k))
 	fmt.Fprintf(mac, "%c%d:%s%s", mark, len(team), team, id)
-	return seal("s" + string(rune(mark)) + "1" + k.name + hex.EncodeToString(mac.Sum(nil)[:8]))
+	return hex.EncodeToString(mac.Sum(nil)[:macSize/2])
 }
 
 // A keyring has the keys of one upstream's host. Another server's are not taken, as a team may be able to choose the IDs there.
 type keyring struct {
-	host    string
-	ledger  ledger.Ledger
-	current func() *key
+	host   string
+	ledger ledger.Ledger
+	// current returns the name of the secret in use, and the key that comes from it.
+	current func() (name string, derived key)
+
+	random  atomic.Pointer[key]
+	first   sync.Once    // sets random
 	storeAt atomic.Int64 // in Unix nanoseconds
-	others  sync.Map     // those that have been read from the ledger, by name
+	earlier sync.Map     // the rows of keysTable that have been read for other secrets, by their names
 }
 
 // SetSecret gives the account the provider's secret, and the ledger in which keys outlast it.
 func (k *keyring) SetSecret(secret string, l ledger.Ledger) {
 	k.ledger = l
-	k.current = sync.OnceValue(func() *key {
+	k.current = sync.OnceValues(func() (string, key) {
 		derived, _ := pbkdf2.Key(sha256.New, secret, []byte("stint's seals, version 1"), stretching, sha256.Size) // these sizes are valid
 		name := sha256.Sum256(derived)
-		return &key{hex.EncodeToString(name[:3]), derived}
+		return hex.EncodeToString(name[:3]), key(derived)
 	})
 }
 
-// sealing returns the key for new seals. One call in an hour waits for it to be stored.
-func (k *keyring) sealing() *key {
-	current, now := k.current(), time.Now()
+// sealOf waits for the store on a keyring's first calls, and then on one call in an hour.
+func (k *keyring) sealOf(team, id string, mark byte) seal {
+	k.first.Do(k.shareKey)
+	now := time.Now()
 	if due := k.storeAt.Load(); now.UnixNano() >= due && k.storeAt.CompareAndSwap(due, now.Add(storeRetry).UnixNano()) {
-		if k.store(keysTable, k.host+"/"+current.name, hex.EncodeToString(current.bytes)) == nil {
-			k.storeAt.Store(now.Add(storeEvery).UnixNano())
+		k.shareKey()
+	}
+	name, derived := k.current()
+	return seal("s" + string(rune(mark)) + "1" + name + derived.mac(team, id, mark) + k.random.Load().mac(team, id, mark))
+}
+
+// shareKey stores any random key that this node has sealed with, and goes on with the first that any node stored,
+// so that a thing has one ID on all nodes. If the store is down, it keeps its own key, or makes one.
+func (k *keyring) shareKey() {
+	use, wait := k.random.Load(), storeRetry
+	if first, err := k.storeKey(use); err == nil {
+		use, wait = &first, storeEvery
+	}
+	k.random.Store(cmp.Or(use, new(key(rand.Text()))))
+	k.storeAt.Store(time.Now().Add(wait).UnixNano())
+}
+
+// storeKey adds a key to the current secret's row, and returns the row's first. Given nil, it adds one only to an empty row.
+func (k *keyring) storeKey(own *key) (first key, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+	defer cancel()
+	name, _ := k.current()
+	for row := k.host + "/" + name; ; {
+		values, err := k.ledger.Get(ctx, keysTable, row)
+		if err != nil {
+			return "", err
+		}
+		keys := strings.Fields(values[0])
+		if len(keys) > 0 && (own == nil || slices.Contains(keys, string(*own))) {
+			return key(keys[0]), nil
+		}
+		keys = append(keys, string(*cmp.Or(own, new(key(rand.Text())))))
+		ops := []ledger.Op{ledger.Expect(keysTable, row, values[0]), ledger.Put(keysTable, row, strings.Join(keys, " "))}
+		if _, err := k.ledger.Apply(ctx, ledger.Batch{Ops: ops}); !errors.Is(err, ledger.ErrConflict) {
+			return key(keys[0]), err
 		}
 	}
-	return current
 }
 
-// verify fails only if the seal names another key, and the ledger cannot be read.
+// verify fails only if the seal is from another secret, and the ledger cannot be read.
 func (k *keyring) verify(ctx context.Context, team, id string, s seal) (bool, error) {
-	with, err := k.named(ctx, s.keyName())
-	return with != nil && hmac.Equal([]byte(with.seal(team, id, s.mark())), []byte(s)), err
-}
-
-func (k *keyring) named(ctx context.Context, name string) (*key, error) {
-	if current := k.current(); name == current.name {
-		return current, nil
+	fits := func(with key, mac string) bool { return hmac.Equal([]byte(with.mac(team, id, s.mark())), []byte(mac)) }
+	fitsRow := func(row string) bool {
+		return slices.ContainsFunc(strings.Fields(row), func(with string) bool { return fits(key(with), s.secondMAC()) })
 	}
-	if known, ok := k.others.Load(name); ok {
-		return known.(*key), nil
+	name := s.secretName()
+	if current, derived := k.current(); name == current {
+		return fits(derived, s.firstMAC()), nil
+	}
+	if row, known := k.earlier.Load(name); known && fitsRow(row.(string)) { // if not, a node may have added a key since
+		return true, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	values, err := k.ledger.Get(ctx, keysTable, k.host+"/"+name)
 	if err != nil || values[0] == "" {
-		return nil, err
+		return false, err
 	}
-	found := &key{name: strings.Clone(name)}
-	if found.bytes, err = hex.DecodeString(values[0]); err != nil {
-		return nil, err
-	}
-	k.others.Store(found.name, found)
-	return found, nil
+	k.earlier.Store(strings.Clone(name), values[0])
+	return fitsRow(values[0]), nil
 }

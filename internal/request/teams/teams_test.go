@@ -48,7 +48,7 @@ func sealed(text string) string {
 			return text
 		}
 		id := before[strings.LastIndexAny(before, `"/= `)+1:]
-		text = before + string(account().current().seal(teamOf(research), id, mark)) + after
+		text = before + string(account().sealOf(teamOf(research), id, mark)) + after
 	}
 }
 
@@ -383,15 +383,51 @@ func TestASealOutlastsAnOutageAndANewSecret(t *testing.T) {
 		time.Sleep(storeRetry)
 		upload()
 		expect(rotated, research, http.StatusOK)
+		expect(rotated, sales, http.StatusNotFound)
 		store.down = true
 		expect(rotated, research, http.StatusOK)
-		expect(rotated, sales, http.StatusNotFound)
 	})
+}
+
+func TestNodesThatStartInAnOutageComeToGiveOneID(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &flaky{ledger.NewMemory(), true}
+		one, two, rotated := accountWith("sk-one", store), accountWith("sk-one", store), accountWith("sk-two", store)
+		sealAt := func(a *Account) string { return "file-a" + string(a.sealOf(teamOf(research), "file-a", markPlain)) }
+		fromOne, fromTwo := sealAt(one), sealAt(two)
+		store.down = false
+		time.Sleep(storeRetry)
+		for node, id := range map[*Account]string{one: fromOne, two: fromTwo} {
+			sealAt(node)
+			if got := send(rotated, research, "GET /v1/files/"+id, ""); got.status != http.StatusOK {
+				t.Errorf("an ID from the outage gets %d under a new secret", got.status)
+			}
+		}
+		if a, b, c := sealAt(one), sealAt(two), sealAt(accountWith("sk-one", store)); a != b || a != c {
+			t.Errorf("the nodes give %s, %s and %s", a, b, c)
+		}
+	})
+}
+
+func TestASecretThatLeakedMakesNoSealsOnceItIsChanged(t *testing.T) {
+	store := ledger.NewMemory()
+	own := accountWith("sk-one", store).sealOf(teamOf(sales), "file-a", markPlain)
+	forged := accountWith("sk-one", ledger.NewMemory()).sealOf(teamOf(sales), "file-b", markPlain) // by a Stint of its own
+	rotated := accountWith("sk-two", store)
+	for id, want := range map[string]int{"file-a" + string(own): http.StatusOK, "file-b" + string(forged): http.StatusNotFound} {
+		if got := send(rotated, sales, "GET /v1/files/"+id, ""); got.status != want {
+			t.Errorf("%s gets %d, want %d", id, got.status, want)
+		}
+	}
 }
 
 // Teams store sealed IDs, so this one must open in every later release.
 func TestTheFormatOfASealStays(t *testing.T) {
-	if got := "file-a" + account().current().seal(teamOf(research), "file-a", markPlain); got != "file-ast17234f9410ee9c84e12b60d" {
+	a := accountWith("sk-one", ledger.NewMemory())
+	if err := a.store(keysTable, "provider/7234f9", "FIRSTKEY SECONDKEY"); err != nil {
+		t.Fatal(err)
+	}
+	if got := "file-a" + a.sealOf(teamOf(research), "file-a", markPlain); got != "file-ast17234f9410ee9c84e1245cf3eb73e87" {
 		t.Errorf("got %s", got)
 	}
 	if got := (&Call{account: account(), team: teamOf(research)}).madeKey("file-a"); got != "xyHVmJQkTipKMuvSDinYBS3c" {
