@@ -74,3 +74,76 @@ func TestABlockSaysThatTheBodyWasTooLargeToCheck(t *testing.T) {
 		}
 	}
 }
+
+// The gateway asks about a job before it lets a caller delete that, which spares these tests the wait for its next poll.
+func TestAMixedBatchPaysForEachCallAtItsOwnPrice(t *testing.T) {
+	const (
+		sums    = `,"usage":{"input_tokens":20000,"output_tokens":1000}`
+		search  = `{"type":"file_search_call","status":"completed"},`
+		fees    = 10 * 1000
+		exact   = fees + 2000 + (9000*2+900*10)/2 + 3*(11_000*2+100*10)/2
+		dearest = fees + 3*2000 + 3*(20_000*2+1000*10)/2
+	)
+	result := func(input int, steps string) string {
+		return fmt.Sprintf(`{"id":"r","response":{"status_code":200,"body":{"status":"completed","model":"m","service_tier":"default",`+
+			`"output":[%s{"type":"message","content":[{"text":"hi"}]}],"usage":{"input_tokens":%d,"output_tokens":100}}},"error":null}`+"\n", steps, input)
+	}
+	calls := strings.Repeat(`{"body":{"max_output_tokens":1,"input":"hi"}}`+"\n", 9) +
+		`{"body":{"max_output_tokens":1,"tools":[{"type":"file_search"}],"max_tool_calls":3,"input":"` + strings.Repeat("the ", 11_000) + `"}}` + "\n"
+	short := strings.Repeat(result(1000, ""), 9)
+	for name, c := range map[string]struct {
+		usage, results string
+		failures       []int // of the first fetches of the results
+		want           int64
+	}{
+		"with its results":          {sums, short + result(11_000, search), nil, exact},
+		"that reports no sums":      {"", short + result(11_000, search), nil, exact},
+		"after the provider failed": {sums, short + result(11_000, search), []int{503}, exact},
+		"whose results are deleted": {sums, "", []int{404}, dearest},
+		"whose results lack a call": {sums, short, nil, dearest},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var fetches atomic.Int64
+			r := newProviderRig(t, plain, tieredBudget, func(w http.ResponseWriter, r *http.Request) {
+				w.Header().Set("Content-Type", "application/json")
+				if r.URL.Path == "/v1/files/out/content" {
+					w.Header().Set("Content-Type", "application/octet-stream")
+					if n := int(fetches.Add(1)); n <= len(c.failures) {
+						w.WriteHeader(c.failures[n-1])
+					}
+				}
+				fmt.Fprint(w, map[string]string{
+					"/v1/files/in/content":  calls,
+					"/v1/files/out/content": c.results,
+					"/v1/batches":           `{"id":"b1","status":"validating"}`,
+					"/v1/batches/b1":        `{"id":"b1","status":"completed","output_file_id":"out"` + c.usage + `}`,
+				}[r.URL.Path])
+			})
+			engine.Of(r.policy).AskThrough(r.gateway.Provider(guard.Of(r.policy)))
+			r.post("/v1/batches", signedIn, `{"input_file_id":"in"}`)
+			<-r.settled
+			for _, line := range []string{"GET /v1/batches/b1", "DELETE /v1/batches/b1", "DELETE /v1/batches/b1"} {
+				r.send(line, signedIn, "")
+				<-r.settled
+			}
+			r.expectUsed("budget", 1_000_000, c.want)
+		})
+	}
+}
+
+func TestABatchOfOrdinaryCallsIsSettledFromItsSums(t *testing.T) {
+	r := newProviderRig(t, plain, tieredBudget, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, map[string]string{
+			"/v1/files/in/content": strings.Repeat(`{"body":{"input":"hi"}}`+"\n", 10),
+			"/v1/batches":          `{"id":"b1","status":"validating"}`,
+			"/v1/batches/b1":       `{"id":"b1","status":"completed","output_file_id":"out","usage":{"input_tokens":20000,"output_tokens":1000}}`,
+		}[r.URL.Path])
+	})
+	engine.Of(r.policy).AskThrough(r.gateway.Provider(guard.Of(r.policy)))
+	r.post("/v1/batches", signedIn, `{"input_file_id":"in"}`)
+	<-r.settled
+	r.send("GET /v1/batches/b1", signedIn, "")
+	<-r.settled
+	r.expectUsed("budget", 1_000_000, 10_000+25_000)
+}

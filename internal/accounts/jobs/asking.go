@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stint/stint"
+	"github.com/stint/stint/internal/request/llmusage"
 )
 
 const (
@@ -84,6 +85,9 @@ type StatusError int
 
 func (e StatusError) Error() string { return fmt.Sprint("the provider answered ", int(e)) }
 
+// Lasting reports whether the same call would fail again.
+func (e StatusError) Lasting() bool { return e != 0 && e < 500 && e != http.StatusTooManyRequests }
+
 // MayDelete reports whether a caller may delete something at the provider. If that is an open job,
 // its usage would go with it, so the book first asks for that.
 func (b *Book) MayDelete(ctx context.Context, id string) bool {
@@ -106,15 +110,26 @@ func (b *Book) MayDelete(ctx context.Context, id string) bool {
 
 // ask fetches a job, and charges it for what that shows.
 func (b *Book) ask(ctx context.Context, key string, r *Record) (ended bool, err error) {
-	err = b.get(ctx, r.Origin, r.UsagePath, func(head stint.Response, body io.Reader) error {
-		s, err := r.Read(head, body)
-		if s.Over || s.Used.Tokens() > 0 {
-			b.sight(key, s)
-		}
-		ended = s.Ended
+	var s llmusage.Sighting
+	err = b.get(ctx, r.Origin, r.UsagePath, func(head stint.Response, body io.Reader) (err error) {
+		s, err = r.Read(head, body)
 		return err
 	})
-	return ended, err
+	if err == nil && b.needsOutput(r, s) {
+		err = b.get(ctx, r.Origin, r.OutputFile(s), func(head stint.Response, body io.Reader) (err error) {
+			s, err = r.ReadOutput(s, head, body)
+			return err
+		})
+		if status, _ := errors.AsType[StatusError](err); status.Lasting() || b.config.Now().Sub(r.Started) >= billAfter {
+			err = nil // the sums must do
+		} else if err != nil {
+			return false, err
+		}
+	}
+	if s.Over || s.Used.Tokens() > 0 {
+		b.submit(&change{key: key, edit: func(r *Record) bool { return b.charge(r, s) }})
+	}
+	return s.Ended, err
 }
 
 func (b *Book) isDue(r *Record, now time.Time) bool {

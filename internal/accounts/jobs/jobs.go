@@ -132,25 +132,40 @@ func (b *Book) Start(r *Record) bool {
 }
 
 // Sight charges a job for what a response has shown of it, if it is open.
-func (b *Book) Sight(s llmusage.Sighting) { b.sight(keyOf(s.ID), s) }
-
-func (b *Book) sight(key string, s llmusage.Sighting) {
-	b.submit(&change{key: key, edit: func(r *Record) (over bool) {
-		s := r.Reckon(s)
-		if s.Used.Model != "" && !slices.ContainsFunc(r.Charges, func(c Charge) bool { return c.Billed != 0 }) {
-			r.Model = s.Used.Model // else the bill has it under the old name
+func (b *Book) Sight(s llmusage.Sighting) {
+	b.submit(&change{key: keyOf(s.ID), edit: func(r *Record) (over bool) {
+		if r.Origin != nil && b.Asks() && b.needsOutput(r, s) {
+			r.AskAt = time.Time{} // the file may be large, so it is left to the next sweep
+			return false
 		}
-		for i := range r.Charges {
-			c := &r.Charges[i]
-			if cost := b.config.Price(r, c, s.Used); s.Exact || cost > c.Cost {
-				c.Cost = cost
-			}
-		}
-		if s.Over {
-			r.bill()
-		}
-		return s.Over
+		return b.charge(r, s)
 	}})
+}
+
+// needsOutput reports whether a batch's output file could change what a sighting of its end would cost.
+func (b *Book) needsOutput(r *Record, s llmusage.Sighting) bool {
+	if r.OutputFile(s) == "" {
+		return false
+	}
+	dearest, cheapest := r.Reckon(s).Used, r.Cheapest(s)
+	return !s.Exact || slices.ContainsFunc(r.Charges, func(c Charge) bool { return b.config.Price(r, &c, dearest) != b.config.Price(r, &c, cheapest) })
+}
+
+func (b *Book) charge(r *Record, s llmusage.Sighting) (over bool) {
+	s = r.Reckon(s)
+	if s.Used.Model != "" && !slices.ContainsFunc(r.Charges, func(c Charge) bool { return c.Billed != 0 }) {
+		r.Model = s.Used.Model // else the bill has it under the old name
+	}
+	for i := range r.Charges {
+		c := &r.Charges[i]
+		if cost := b.config.Price(r, c, s.Used); s.Exact || cost > c.Cost {
+			c.Cost = cost
+		}
+	}
+	if s.Over {
+		r.bill()
+	}
+	return s.Over
 }
 
 // Forget closes a job, and charges nothing more for it.

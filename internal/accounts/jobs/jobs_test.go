@@ -170,3 +170,27 @@ func TestAFewCallersCannotUseUpTheRoomForJobs(t *testing.T) {
 		t.Error("want ann refused, and bob not")
 	}
 }
+
+func TestABatchThatACallerSeesEndIsItemizedWithinAMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n, batch := newNode(t, ledger.NewMemory()), `{"status":"completed","output_file_id":"out"}`
+		head := stint.Response{Status: 200, Header: http.Header{"Content-Type": {"application/json"}}}
+		n.Tend()
+		n.AskThrough(func(_ context.Context, _ *Origin, path string, read func(stint.Response, io.Reader) error) error {
+			return read(head, strings.NewReader(map[string]string{
+				"/v1/batches/j":         batch,
+				"/v1/files/out/content": strings.Repeat(`{"response":{"body":{"usage":{"prompt_tokens":400,"completion_tokens":100}}}}`+"\n", 2),
+			}[path]))
+		})
+		r := reserving100()
+		r.Path, r.UsagePath, r.File.Itemized = "/v1/batches", "/v1/batches/j", true
+		r.Origin, r.AskAt = new(Origin), time.Now().Add(time.Hour)
+		n.Start(r)
+		seen, _ := r.Read(head, strings.NewReader(batch))
+		seen.ID = r.ID
+		n.Sight(seen)
+		n.settled(t, 0, 0)
+		time.Sleep(sweepEvery + time.Second)
+		n.settled(t, 900, 1000)
+	})
+}

@@ -20,11 +20,16 @@ var (
 
 // InputFile is the path from which to get the calls of a batch, or "" if the request names no one file.
 func (e Estimate) InputFile() string {
-	prefix, isBatch := strings.CutSuffix(e.target.path, "/batches")
-	if !isBatch || e.HasCalls() || !plainID.MatchString(e.inputFile) {
+	return fileOfBatch(e.target.path, e.inputFile)
+}
+
+// fileOfBatch takes the path at which a batch is started.
+func fileOfBatch(path, id string) string {
+	prefix, isBatch := strings.CutSuffix(path, "/batches")
+	if !isBatch || isMessageBatch(path) || !plainID.MatchString(id) {
 		return ""
 	}
-	return prefix + "/files/" + e.inputFile + "/content"
+	return prefix + "/files/" + id + "/content"
 }
 
 // WithFile is the estimate of a batch whose calls are the lines of a file. It reads that in fixed memory.
@@ -40,6 +45,7 @@ func (e Estimate) WithFile(file io.Reader) (whole Estimate, unbillable string, e
 	f.scanner.abandon()
 	e.model, e.promptBytes, e.mediaTokens, e.output = f.model, f.size-f.mediaBytes, f.mediaTokens, f.output
 	e.calls, e.longest, e.uses, e.uncapped = f.lines, f.longest, Uses{}, f.uncapped
+	e.unitemized = f.unitemized
 	e.merge(&f.options)
 	return e, f.unbillable, nil
 }
@@ -55,8 +61,9 @@ type batchFile struct {
 	url, unbillable string
 	model           string // that of every line, or else ""
 
-	options  options
-	uncapped Uses
+	options    options
+	uncapped   Uses
+	unitemized bool
 	// lineText is the size of the current line's text, and longest the most tokens that any line's prompt is likely to have.
 	lineText, longest int64
 
@@ -108,6 +115,7 @@ func (f *batchFile) endObject(depth int) {
 			call.uses[use] = f.call.toolCalls
 		}
 	}
+	f.unitemized = f.unitemized || call.searches || call.uses[Image] > 0
 	f.options.merge(&call.options)
 	f.longest, f.lineText = max(f.longest, divideUp(f.lineText-f.call.mediaBytes, cautiousBytesPerToken)+call.mediaTokens), 0
 	if f.lines++; f.lines == 1 {

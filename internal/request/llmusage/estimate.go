@@ -53,6 +53,8 @@ type Estimate struct {
 	longest int64 // the tokens of the longest prompt in a batch's file
 	// uncapped has one for each tool that a call in that file may use any number of times.
 	uncapped Uses
+	// unitemized says that a call in that file has a fee that its result will not show.
+	unitemized bool
 }
 
 // EstimateOf reads a request, and its body unless the [Target] is free. It also

@@ -38,6 +38,8 @@ type FileSummary struct {
 	Speaks     bool  `json:"speaks,omitempty"`
 	Draws      bool  `json:"draws,omitempty"`
 	Uses       Uses  `json:"uses"`
+	// Itemized says that the batch's output file will show all that each call costs.
+	Itemized bool `json:"itemized,omitempty"`
 }
 
 // applyTo prices a batch's sums as the dearest of its calls.
@@ -84,7 +86,7 @@ func (m *Meter) Started() (Job, bool) {
 	if e.HasCalls() {
 		job.Calls = e.calls
 	} else if asked.Tier == BatchTier {
-		job.File = FileSummary{Longest: e.longest, AudioInput: asked.AudioInput, Speaks: e.speaks, Draws: e.draws, Uses: asked.Uses}
+		job.File = FileSummary{Longest: e.longest, AudioInput: asked.AudioInput, Speaks: e.speaks, Draws: e.draws, Uses: asked.Uses, Itemized: !e.unitemized}
 	}
 	if job.UsagePath = job.Path + "/" + url.PathEscape(job.ID); job.HasResults() {
 		job.UsagePath += "/results"
@@ -107,6 +109,9 @@ type Sighting struct {
 	Ended bool
 	// Lines is how many results of a batch were seen.
 	Lines int64
+	// outputFile is the ID of a batch's results. If itemized is set, Used was read from those.
+	outputFile string
+	itemized   bool
 	// statesTier says that Used has the tier in which the job ran, even if that is the standard one.
 	statesTier bool
 }
@@ -137,7 +142,7 @@ func (m *Meter) Sighted() (Sighting, bool) {
 	s.Over, s.Ended = s.Over && whole, s.Ended && whole
 	s.Exact = s.Exact && s.Over && r.allReported()
 	s.Used = r.withUnreported(s.Used)
-	s.Used.Model, s.statesTier = m.answeringModel(), r.terms[tierTerm].said
+	s.Used.Model, s.statesTier, s.outputFile = m.answeringModel(), r.terms[tierTerm].said, r.outputFile
 	s.Used = r.completed(s.Used, terms{}, s.Exact)
 	return s, m.status < 300 && (s.Over || s.Used.Tokens() > 0)
 }
@@ -149,8 +154,15 @@ func (j Job) Read(head stint.Response, body io.Reader) (Sighting, error) {
 		target.task = followResults
 	}
 	m := NewMeter(Estimate{target: target})
+	s, err := m.readAll(head, body)
+	if s.Over && j.HasResults() { // no caller has cut them short
+		s.Lines = max(s.Lines, j.Calls)
+	}
+	return s, err
+}
+
+func (m *Meter) readAll(head stint.Response, body io.Reader) (s Sighting, err error) {
 	m.Respond(head)
-	var err error
 	for piece := make([]byte, 32<<10); err == nil; {
 		var n int
 		n, err = body.Read(piece)
@@ -161,10 +173,7 @@ func (j Job) Read(head stint.Response, body io.Reader) (Sighting, error) {
 	}
 	m.truncated = err != nil
 	m.Settle(head.Status)
-	s, _ := m.Sighted()
-	if s.Over && j.HasResults() { // no caller has cut them short
-		s.Lines = max(s.Lines, j.Calls)
-	}
+	s, _ = m.Sighted()
 	return s, err
 }
 
@@ -186,7 +195,7 @@ func (j Job) Reckon(s Sighting) Sighting {
 			s.Used.Context = divideUp(j.Input, j.Calls)
 		}
 	}
-	if j.File != (FileSummary{}) && s.Used.Tokens() > 0 {
+	if j.File != (FileSummary{}) && s.Used.Tokens() > 0 && !s.itemized {
 		j.File.applyTo(&s.Used)
 	}
 	return s

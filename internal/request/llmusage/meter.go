@@ -47,6 +47,7 @@ const (
 func NewMeter(estimate Estimate) *Meter {
 	m := &Meter{estimate: estimate}
 	m.scanner.listener, m.reply.lines = &m.reply, estimate.target.task == followResults
+	m.reply.transcript = estimate.target.isTranscription()
 	return m
 }
 
@@ -144,7 +145,8 @@ func (m *Meter) used() (used Usage, exact, unseen bool) {
 		used = e.withPrompt(used, cautiousBytesPerToken)
 	}
 	// A vector or a picture is all that there is to see of such work.
-	wordless := m.format == media || m.format == document && !r.sawText && (r.sawVector || r.mediaBytes > 0) || e.target.task == embed
+	wordless := m.format == media || m.format == document && !r.sawText && (r.sawVector || r.mediaBytes > 0) || e.target.task == embed ||
+		r.seconds > 0 && !r.sawText // a recording of silence
 	switch {
 	case wordless:
 	case m.unreadable:

@@ -17,8 +17,10 @@ const (
 	eventType
 	workID
 	workStatus
+	outputFile
 	inBackground
 	recordedSeconds
+	recordingLength
 	objectKind
 	iterationModel
 	statedTier
@@ -35,8 +37,10 @@ var labels = placesOf(map[label]string{
 	eventType:       "type",
 	workID:          "id response.id interaction.id",
 	workStatus:      "status processing_status response.status interaction.status",
+	outputFile:      "output_file_id",
 	inBackground:    "background response.background",
 	recordedSeconds: "usage.seconds",
+	recordingLength: "duration",
 	objectKind:      "object",
 	iterationModel:  "usage.iterations.model message.usage.iterations.model result.message.usage.iterations.model",
 	statedTier:      under(". response interaction "+anthropicUsage, "service_tier") + "serviceTier.type usageMetadata.serviceTier usageMetadata.trafficType",
@@ -58,6 +62,8 @@ var (
 	// encodedNames hold base64 in a response only.
 	encodedNames = namesOf("embedding embeddings result")
 	errorNames   = namesOf("error")
+	// timedNames repeat the text of a transcription, with the time of each part.
+	timedNames = namesOf("segments")
 )
 
 // keptObjects are what OpenAI makes with no model, at paths where others run one.
@@ -71,6 +77,8 @@ type reply struct {
 	sawText, sawError, sawVector      bool
 	// lines says that each outermost object is the result of a call of its own.
 	lines bool
+	// transcript says that the response is to a transcription or a translation of a recording.
+	transcript bool
 	// provisional says that the last usage was that of a stream's first event,
 	// from before any work was done.
 	provisional bool
@@ -79,6 +87,7 @@ type reply struct {
 	model      shortText
 	mixed      bool // the lines name several models
 	id         []byte
+	outputFile string // of a batch
 	background bool
 	kept       bool // it is one of keptObjects
 	seconds    int64
@@ -147,15 +156,24 @@ func (r *reply) literal(path []string, value []byte) {
 	case inBackground:
 		r.background = string(value) == "true"
 	case recordedSeconds:
-		r.seconds = max(parseCount(value), 1)
+		r.seconds = max(parseSeconds(value), 1)
+	case recordingLength:
+		r.takeLength(value)
 	default:
+	}
+}
+
+// takeLength gives way to the seconds that the provider says it billed.
+func (r *reply) takeLength(value []byte) {
+	if r.transcript && r.seconds == 0 {
+		r.seconds = parseSeconds(value)
 	}
 }
 
 func (r *reply) text(path []string, w *stringValue) {
 	name := last(path)
 	switch {
-	case w.size == 0:
+	case w.size == 0, r.transcript && timedNames[path[0]]:
 	case errorNames[path[0]]:
 		r.sawError = true
 	case textNames[name] || callNames.anyOf(path[1:]):
@@ -193,6 +211,8 @@ func (r *reply) label(path []string, value []byte) {
 	case answeringModel:
 		r.mixed = r.mixed || r.lines && r.model.size > 0 && !bytes.Equal(r.model.bytes(), value)
 		r.model.set(value)
+	case recordingLength: // some servers quote it
+		r.takeLength(value)
 	case iterationModel:
 		r.iteration.model = modelName(value)
 	case eventType:
@@ -206,6 +226,8 @@ func (r *reply) label(path []string, value []byte) {
 		}
 	case objectKind:
 		r.kept = keptObjects[string(value)]
+	case outputFile:
+		r.outputFile = string(value)
 	case workStatus:
 		r.status.set(value)
 	default:

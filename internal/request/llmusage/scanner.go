@@ -1,6 +1,7 @@
 package llmusage
 
 import (
+	"math"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -254,10 +255,15 @@ func (s *scanner) abandon() {
 }
 
 // parseCount reads a number of tokens. Anything negative, or not a number, is 0.
-func parseCount(text []byte) int64 {
+func parseCount(text []byte) int64 { return int64(parseNumber(text)) }
+
+// parseSeconds rounds up, as providers do.
+func parseSeconds(text []byte) int64 { return int64(math.Ceil(parseNumber(text))) }
+
+func parseNumber(text []byte) float64 {
 	if len(text) == 0 || text[0] < '0' || text[0] > '9' { // as null is, in each event of some streams
 		return 0
 	}
 	n, _ := strconv.ParseFloat(string(text), 64) // too large is +Inf
-	return int64(min(n, maxTokens))
+	return min(n, maxTokens)
 }

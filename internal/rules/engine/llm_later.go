@@ -193,7 +193,7 @@ func (a *admission) reserveForFile(ctx context.Context, c *Call, path string) {
 		}) {
 			a.reserveForJob()
 		}
-	case errors.Is(err, llmusage.ErrHugeBatch), status != 0 && status < 500 && status != http.StatusTooManyRequests:
+	case errors.Is(err, llmusage.ErrHugeBatch), status.Lasting():
 		a.refuseUnbillable(c, http.StatusBadRequest, fmt.Sprint(failed, err, "."))
 	default:
 		a.refuseUnbillable(c, http.StatusServiceUnavailable, failed+"the provider did not send it.")
