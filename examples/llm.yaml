@@ -12,7 +12,6 @@ upstreams: # a caller with no key gets 401, and no team can reach what another h
   - name: openai
     url: https://api.openai.com
     headers: {Authorization: {env: OPENAI_API_KEY, scheme: Bearer}}
-    ask_usage: true # so that a chat stream is billed exactly
 # For a million tokens. These are examples: put in what your providers charge you, and
 # keep the default as high as the dearest model that a team could ask for. A call that
 # asks for something with no price here, such as speech, gets 403 and the price to add.

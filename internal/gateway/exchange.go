@@ -27,6 +27,8 @@ type exchange struct {
 
 	// usage is how the body is changed to ask for usage, or nil.
 	usage *splice
+	// transcript is set if the request is a form that must ask for another format in order to get its usage.
+	transcript *transcript
 	// socket meters the WebSocket that the request opens. It is nil unless that leads to a model.
 	socket *engine.Socket
 	// jobUnknown is nil unless the request may start work that goes on after it.

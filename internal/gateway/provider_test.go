@@ -55,7 +55,7 @@ func newSharingRig(t *testing.T, p pair, shared, rules string, provider http.Han
 	store := stint.NewMemoryStore(stint.MemoryConfig{Clock: func() time.Time { return time.Date(2030, 1, 20, 12, 0, 0, 0, time.UTC) }})
 	gate, err := policy.Parse(filepath.Join(dir, "stint.yaml"), fmt.Appendf(nil, `
 identity: {api_keys: {header: Authorization, file: keys.yaml}}
-upstreams: [{name: provider, url: %q, ask_usage: true, shared: %s, headers: {X-Secret: {file: secret}}}]
+upstreams: [{name: provider, url: %q, shared: %s, headers: {X-Secret: {file: secret}}}]
 %s`, address, shared, rules), stint.New(stint.Config{Store: store}))
 	if err != nil {
 		t.Fatal(err)
@@ -92,6 +92,7 @@ func TestACallerGetsItsOwnFiguresInTheProvidersHeaders(t *testing.T) {
 	eachPair(t, func(t *testing.T, p pair) {
 		r := newProviderRig(t, p, `rules:
   - {name: requests, by: org, rate: 60/min}
+  - {name: at-once, by: org, concurrency: 5}
   - {name: tokens, by: org, rate: 6000/min, cost: llm}
   - {name: budget, by: org, rate: 1M/month, cost: llm}
   - {name: trial, by: org, rate: 10/min, cost: llm, over: shadow}`, uses(1000))

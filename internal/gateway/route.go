@@ -34,7 +34,7 @@ func (g *Gateway) connect(route *guard.Route) *Upstream {
 func (x *exchange) Route(route *guard.Route) (refusal *stint.Ticket) {
 	x.route, x.upstream = route, x.gateway.connect(route)
 	if !x.Trespasses(route.Upstream) && route.AskUsage && !route.Withholds(&x.seen) {
-		x.usage = x.planUsage()
+		x.usage, x.transcript = x.planUsage(), x.planTranscript()
 	}
 	return x.team.refusal
 }
@@ -51,6 +51,9 @@ func (x *exchange) applyRoute() {
 	}
 	if x.usage != nil {
 		x.askForUsage(x.usage)
+	}
+	if x.transcript != nil {
+		x.askForTranscript(x.transcript)
 	}
 	if len(route.Headers)+len(route.Credentials) == 0 {
 		return

@@ -55,7 +55,7 @@ func (x *exchange) removeSeals(c *teams.Call) {
 			out.Content, _ = io.ReadAll(opened) // it is in memory, and has been checked
 			out.Length = int64(len(out.Content))
 		} else {
-			out.Body, out.Length = openedBody{out.Body, opened, &x.upload.failed}, body.Length
+			out.Body, out.Length = changedBody{out.Body, opened, &x.upload.failed, asRefusal}, body.Length
 		}
 		dropBodyDescriptions(&out.Header)
 		out.Header.Set("Content-Type", body.ContentType)
@@ -72,23 +72,26 @@ func dropBodyDescriptions(h *wire.Header) {
 	}
 }
 
-// An openedBody has its seals removed as it is read. If that fails, the fault is the caller's.
-type openedBody struct {
+func asRefusal(err error) error { return bodybuffer.Refusal(teams.Refusal(err)) }
+
+// A changedBody is changed as it is read. If that fails, the fault is the caller's, and explain says what it is told.
+type changedBody struct {
 	wire.Body
-	from   io.Reader
-	failed *atomic.Pointer[error]
+	from    io.Reader
+	failed  *atomic.Pointer[error]
+	explain func(error) error
 }
 
-func (b openedBody) Read(dst []byte) (int, error) {
+func (b changedBody) Read(dst []byte) (int, error) {
 	n, err := b.from.Read(dst)
 	if err != nil && !errors.Is(err, io.EOF) {
-		b.failed.CompareAndSwap(nil, new(error(bodybuffer.Refusal(teams.Refusal(err)))))
+		b.failed.CompareAndSwap(nil, new(b.explain(err)))
 	}
 	return n, err
 }
 
 // Trailer is empty, since a form may end before its body does.
-func (openedBody) Trailer() wire.Header { return nil }
+func (changedBody) Trailer() wire.Header { return nil }
 
 // sealing puts the team's seal on the IDs in an answer.
 type sealing struct {

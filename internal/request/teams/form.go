@@ -1,7 +1,6 @@
 package teams
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -11,6 +10,8 @@ import (
 	"net/textproto"
 	"slices"
 	"strings"
+
+	"github.com/stint/stint/internal/request/bodyfield"
 )
 
 // A form is written out afresh as it is read, with a new boundary, so that the provider finds
@@ -22,12 +23,6 @@ type form struct {
 	call *Call
 	ctx  context.Context
 	in   *multipart.Reader
-	out  *multipart.Writer
-
-	ready bytes.Buffer
-	part  io.Reader // nil between parts
-	to    io.Writer
-	err   error
 
 	purpose string
 	files   int
@@ -40,44 +35,22 @@ func (c *Call) formOpener(ctx context.Context, boundary string) (contentType str
 	fresh := rand.Text()
 	return "multipart/form-data; boundary=" + fresh, func(from io.Reader) io.Reader {
 		f := &form{call: c, ctx: ctx, in: multipart.NewReader(from, boundary)}
-		f.out = multipart.NewWriter(&f.ready)
-		_ = f.out.SetBoundary(fresh) // it is valid
-		return f
+		return bodyfield.WriteForm(fresh, f.nextPart)
 	}
-}
-
-func (f *form) Read(dst []byte) (int, error) {
-	for f.ready.Len() == 0 && f.err == nil && len(dst) > 0 {
-		if f.part == nil {
-			f.err = f.nextPart()
-			continue
-		}
-		n, err := f.part.Read(dst)
-		_, _ = f.to.Write(dst[:n]) // to memory
-		if errors.Is(err, io.EOF) {
-			f.part = nil
-		} else {
-			f.err = err
-		}
-	}
-	if f.ready.Len() > 0 {
-		return f.ready.Read(dst)
-	}
-	return 0, f.err
 }
 
 var quoting = strings.NewReplacer(`"`, "%22", `\`, "%5C", "\r", "%0D", "\n", "%0A")
 
-func (f *form) nextPart() error {
+func (f *form) nextPart() (header textproto.MIMEHeader, content io.Reader, err error) {
 	part, err := f.in.NextRawPart()
 	if err == io.EOF { //nolint:errorlint // wrapped, it means a form that is cut short
-		return f.end()
+		return nil, nil, f.end()
 	} else if err != nil {
-		return unreadable("the form is cut short or not valid")
+		return nil, nil, unreadable("the form is cut short or not valid")
 	}
 	_, params, err := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
 	if err != nil || !slices.Contains([]string{"", "7bit", "8bit", "binary"}, strings.ToLower(part.Header.Get("Content-Transfer-Encoding"))) {
-		return unreadable("a part of the form has no plain name, or has a Content-Transfer-Encoding")
+		return nil, nil, unreadable("a part of the form has no plain name, or has a Content-Transfer-Encoding")
 	}
 	header, disposition := textproto.MIMEHeader{}, `form-data; name="`+quoting.Replace(params["name"])+`"`
 	filename, isFile := params["filename"]
@@ -90,21 +63,18 @@ func (f *form) nextPart() error {
 	w := f.call.checker(f.ctx, loose) // a field's value may be JSON
 	switch r := w.enterField(params["name"]); {
 	case r == ownData, r == aLink && isFile:
-		f.part = part
+		content = part
 	case r != noRole || params["name"] == "purpose":
-		f.part, err = f.field(w, r, part)
+		content, err = f.field(w, r, part)
 	case f.call.use == uploads && (isFile || params["name"] == "file"):
 		f.files++
-		f.part = f.file(part)
+		content = f.file(part)
 	case isFile, slices.Contains(freeText, params["name"]):
-		f.part = part
+		content = part
 	default:
-		f.part = &walked{from: part, walker: w}
+		content = &walked{from: part, walker: w}
 	}
-	if err == nil {
-		f.to, err = f.out.CreatePart(header)
-	}
-	return err
+	return header, content, err
 }
 
 // field checks a part that is an ID, or the file's purpose.
@@ -141,6 +111,5 @@ func (f *form) end() error {
 	default:
 		return explained(f.notCalls)
 	}
-	_ = f.out.Close() // to memory
 	return io.EOF
 }

@@ -25,7 +25,7 @@ func upstreams(p *spec.Checked) (list []Setting) {
 		}
 		add(u.RewriteHost, "sends its own name as Host")
 		add(headers != nil, "sets "+words.List(headers, "and"))
-		add(u.AskUsage, "asks for usage on chat streams")
+		add(u.AskUsage, "asks for usage on chat streams and transcriptions")
 		add(u.Teams != nil, "keeps each team's files and stored answers from the others")
 		add(u.Credentials != nil, "is not sent the caller's credentials")
 		add(u.SignedInOnly, "answers anonymous callers with 401")

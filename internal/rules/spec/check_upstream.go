@@ -66,7 +66,7 @@ func (c *checker) upstreams(given []Upstream, at cursor, p *Checked) {
 }
 
 func (c *checker) upstream(given *Upstream, at cursor, p *Checked) *upstream.Upstream {
-	u := &upstream.Upstream{Name: given.Name, At: at.place, AskUsage: given.AskUsage, When: c.matches(given.Match, at.field("match"), "a match", match.Favouring)}
+	u := &upstream.Upstream{Name: given.Name, At: at.place, When: c.matches(given.Match, at.field("match"), "a match", match.Favouring)}
 	c.namesSomething(given.Match != nil && len(given.Match) == 0, at.field("match"), "match")
 	if slices.ContainsFunc(u.When.Fields(), func(f match.Field) bool { return f.Kind >= match.Attr }) {
 		c.fail(at.field("match"), "the gateway never sees attributes; match on a host, a path or a header")
@@ -99,6 +99,8 @@ func (c *checker) upstream(given *Upstream, at cursor, p *Checked) *upstream.Ups
 			u.Credentials = append(u.Credentials, "Authorization", "Cookie")
 		}
 	}
+	atMistral := u.URL != nil && strings.HasSuffix(strings.ToLower(u.URL.Hostname()), ".mistral.ai") // it refuses stream_options
+	u.AskUsage = *cmp.Or(given.AskUsage, new(p.Identity.ForModels && !atMistral))
 	for i, entry := range given.Shared {
 		if err := teams.CheckShared(entry); err != nil {
 			c.fail(at.field("shared").item(i), "shared %.80q: %v", entry, err)

@@ -27,8 +27,8 @@ type Upstream struct {
 	PassCredentials *bool `yaml:"pass_credentials"`
 	// Anonymous is "allow" or "refuse". The default is to refuse only if a header has a secret.
 	Anonymous string `yaml:"anonymous"`
-	// AskUsage asks for usage on each chat stream, and hides that event from a caller that did not ask.
-	AskUsage bool `yaml:"ask_usage"`
+	// AskUsage asks for the usage of each chat stream and transcription. By default it is on where a rule has cost: llm.
+	AskUsage *bool `yaml:"ask_usage"`
 	// Shared lists the IDs and paths at a model provider that every team may use, or is "all".
 	Shared []string `yaml:"shared"`
 	// Overload and Breaker take the place of the policy's. NoOverload and NoBreaker turn those off.

@@ -31,7 +31,7 @@ type Upstream struct {
 	Credentials []string
 	// SignedInOnly refuses anonymous callers.
 	SignedInOnly bool
-	// AskUsage has a chat stream report its usage, whether or not the caller asks.
+	// AskUsage has a chat stream or a transcription report its usage, whether or not the caller asks.
 	AskUsage bool
 	// Teams keeps apart those who share its secret. It is nil where nothing does.
 	Teams *teams.Account
