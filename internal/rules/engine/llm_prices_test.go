@@ -33,7 +33,7 @@ func TestEachTokenHasThePriceOfItsKindAndItsModel(t *testing.T) {
 		"Anthropic's cache writes": {reply: modelReply{body: `{"model":"small","usage":{` + writes + `,"output_tokens":1000}}`}, want: 0.001 + 0.00375 + 0.004 + 0.005},
 		"streamed": {want: 0.01375, reply: sse(`{"message":{"model":"small","usage":{`+writes+`,"output_tokens":1}}}`,
 			`{"usage":{"cache_creation_input_tokens":5000,"output_tokens":1000}}`)},
-		"with no price of their own": {reply: modelReply{body: `{"model":"large","usage":{` + writes + `,"output_tokens":1000}}`}, want: 0.11},
+		"with no price of their own": {reply: modelReply{body: `{"model":"large","usage":{` + writes + `,"output_tokens":1000}}`}, want: 0.1375},
 		"OpenAI's": {want: 0.011, reply: modelReply{
 			body: `{"model":"small","usage":{"input_tokens":5000,"input_tokens_details":{"cache_write_tokens":4000},"output_tokens":1000}}`,
 		}},
@@ -153,7 +153,7 @@ func TestWhatTiersMediaAndToolsCost(t *testing.T) {
 			"cacheTokensDetails":[{"modality":"AUDIO","tokenCount":1000}],"candidatesTokensDetails":[{"modality":"IMAGE","tokenCount":1000}]}}`)},
 		"Gemini's Interactions": {want: 0.01 + 0.002 + 0.02 + 0.025, reply: whole(`{"model":"media","usage":{"total_input_tokens":1000,"total_output_tokens":1000,
 			"input_tokens_by_modality":[{"modality":"audio","tokens":1000}],"grounding_tool_count":[{"type":"google_search","count":2},{"count":1,"type":"google_maps"}]}}`)},
-		"Bedrock's cache for an hour": {request: `{"model":"media"}`, want: 0.001 + 0.003, reply: whole(
+		"Bedrock's cache for an hour": {request: `{"model":"media"}`, want: 0.00125 + 0.003, reply: whole(
 			`{"usage":{"cacheWriteInputTokens":2000,"cacheDetails":[{"ttl":"1h","inputTokens":1000},{"ttl":"5m","inputTokens":1000}]}}`)},
 		"an edited image": {path: "/v1/images/edits", request: `{"model":"media"}`, want: 0.0001 + 0.0045 + 0.04, reply: whole(
 			`{"usage":{` + thousandEach + `,"input_tokens_details":{"image_tokens":900,"text_tokens":100}}}`)},

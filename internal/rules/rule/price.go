@@ -38,21 +38,25 @@ type Variant struct {
 	Over int64
 }
 
-// StandIn is the kind whose price applies to one that has none. It comes before that kind, and input and output stand for themselves.
-func (p *Price) StandIn(kind llmusage.Kind) llmusage.Kind {
+// Unstated is the price of a kind that the policy gives none for. It follows from those of the kinds before it.
+// Cache writes have Anthropic's surcharges, since the price of input alone would undercharge them.
+func (p *Price) Unstated(kind llmusage.Kind) int64 {
+	input := p.Tokens[llmusage.Input]
 	switch {
 	case kind >= llmusage.TextOutput:
-		return llmusage.TextOutput
+		return p.Tokens[llmusage.TextOutput]
+	case kind == llmusage.CacheWrite:
+		return (5*input + 3) / 4
 	case kind == llmusage.CacheWrite1h:
-		return llmusage.CacheWrite
+		return max(2*input, p.Tokens[llmusage.CacheWrite])
 	case kind == llmusage.CachedAudioInput:
-		return llmusage.AudioInput
+		return p.Tokens[llmusage.AudioInput]
 	case kind == llmusage.CachedImageInput && p.Stated[llmusage.ImageInput]:
-		return llmusage.ImageInput
+		return p.Tokens[llmusage.ImageInput]
 	case kind == llmusage.CachedImageInput:
-		return llmusage.CachedInput
+		return p.Tokens[llmusage.CachedInput]
 	}
-	return llmusage.Input
+	return input
 }
 
 // exactUnits is how many of the units in which [Price.addCost] sums make a millionth: it multiplies a price for a million tokens by three factors.

@@ -94,9 +94,9 @@ rules: {name: r, by: ip, rate: $1.5005k/h, burst: $2k, cost: $0.01}`)),
 			t.Fatal(err)
 		}
 		equal(t, p.Prices.Of("m").String(), "$3.125 for a million tokens of input, $3.125 if cached and $15 for output")
-		equal(t, p.Prices.Cost(llmusage.Usage{Model: "m", CacheWrite: 1e6, CacheWrite1h: 1e6}), 6_250_000)
+		equal(t, p.Prices.Cost(llmusage.Usage{Model: "m", CacheWrite: 1e6, CacheWrite1h: 1e6}), 3_906_250+6_250_000)
 		equal(t, p.Prices.Of("free-1").String(), "$1 for a million tokens of input, $0 if cached and $0 for output")
-		equal(t, p.Prices.Cost(llmusage.Usage{Model: "free-1", CacheWrite: 1e6, CacheWrite1h: 1e6}), 2_000_000)
+		equal(t, p.Prices.Cost(llmusage.Usage{Model: "free-1", CacheWrite: 1e6, CacheWrite1h: 1e6}), 1_250_000+2_000_000)
 		described := describe.RuleOf(p, p.Rules[0])
 		equal(t, described.Limit, "$1500.50/h with a burst of $2000")
 		equal(t, fmt.Sprint(described.Details), "[token bucket: $2,000 at once and then $1,500.50 each hour, so at most $3,500.50 in any hour each request costs $0.01]")

@@ -21,8 +21,8 @@ type Price struct {
 	Input float64 `yaml:"input"`
 	// CachedInput is the same as Input if it is left out.
 	CachedInput *float64 `yaml:"cached_input"`
-	// CacheWrite is for input that is written to the provider's cache, and is the same as Input if it is
-	// left out. CacheWrite1h is for what is kept there for an hour, and is else the same as CacheWrite.
+	// CacheWrite is for input that is written to the provider's cache, and is 1.25 times Input if it is left
+	// out. CacheWrite1h is for what is kept there for an hour, and is else twice Input, or CacheWrite if that is more.
 	CacheWrite   *float64 `yaml:"cache_write"`
 	CacheWrite1h *float64 `yaml:"cache_write_1h"`
 	Output       float64  `yaml:"output"`
@@ -196,7 +196,7 @@ func (c *checker) tokenPrices(given *Price, at cursor) (price rule.Price) {
 		if kind := llmusage.Kind(i); amount != nil {
 			price.Tokens[kind], price.Stated[kind] = c.millionths(*amount, at.field(kind.String()), kind.String(), "for a million tokens"), true
 		} else {
-			price.Tokens[kind] = price.Tokens[price.StandIn(kind)]
+			price.Tokens[kind] = price.Unstated(kind)
 		}
 	}
 	return price
