@@ -50,10 +50,10 @@ func (f *writtenForm) Read(dst []byte) (int, error) {
 func (f *writtenForm) startPart() {
 	var header textproto.MIMEHeader
 	header, f.part, f.err = f.next()
-	switch f.err { //nolint:errorlint // a wrapped EOF means a form that is cut short
+	switch f.err {
 	case nil:
 		f.to, f.err = f.out.CreatePart(header)
-	case io.EOF:
+	case io.EOF: //nolint:errorlint // wrapped, it means a form that is cut short
 		_ = f.out.Close()
 	}
 }
