@@ -84,10 +84,17 @@ func (g *Gate) enter(s *slot, r *stint.Request) (queued bool) {
 	hoards := g.fixed && p.hoards(s, now) ||
 		g.adaptive && p.pressure.shedding && r.Priority < stint.Critical && p.occupants.include(s.caller, now)
 	s.spared = p.reserve > 0 && !hoards && p.spares(s, now)
+	lingers := g.lingersLocked(s, now)
+	if !lingers { // a flood of refused requests says nothing of the service
+		g.noteRouteLocked(s.route)
+	}
 	switch {
-	case g.lingersLocked(s, now), g.tooManyOverdueLocked(s, now):
+	case lingers, g.tooManyOverdueLocked(s, now):
 		s.state, s.retryAfter = over, p.pressure.retryAfter()
 		g.refused[s.class]++
+	case g.isExpectedLocked(s):
+		g.startLocked(s, now)
+		g.setAsideLocked(s, now)
 	case p.running.len < p.limit-p.reserve && p.queue.len == 0 && !hoards, s.spared && p.hasSpareFor(s):
 		g.startLocked(s, now)
 	case g.adaptive && p.mayBypass(s, now):
@@ -154,9 +161,7 @@ func (g *Gate) startLocked(s *slot, now time.Duration) {
 	if s.route != nil {
 		s.route.begin(s)
 		s.othersDelay = p.delay
-		if s.lingerer = g.lingererLocked(s.caller); s.lingerer != nil {
-			s.lingerer.inFlight++
-		}
+		s.countFor(g.lingererLocked(s))
 	}
 	g.admitted++
 	p.pressure.admitted++

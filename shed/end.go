@@ -50,6 +50,8 @@ func (g *Gate) finishLocked(s *slot, now time.Duration, outcome stint.Outcome) {
 	}
 	wasted := outcome.Status == 504 || outcome.CallerLeft
 	reached := !outcome.Withdrawn && (wasted || !outcome.Unreached)
+	// A request that only waited behind a lingerer's backlog does not show that its route answers overdue calls.
+	excused := !s.untimed && s.since < g.lastBacklog && !g.isLastingLocked(s.route)
 	if s.untimed {
 		g.first.sampler.untimedEnds++
 	} else {
@@ -58,11 +60,12 @@ func (g *Gate) finishLocked(s *slot, now time.Duration, outcome stint.Outcome) {
 		}
 		s.route.end(s)
 		if s.lingerer != nil {
-			s.lingerer.inFlight--
+			g.noteLingererEndLocked(s.lingerer, now)
+			s.countFor(nil)
 		}
 	}
 	if s.state == overdue {
-		g.endOverdueLocked(s, reached && !wasted && !outcome.Unseen && outcome.Status < 500)
+		g.endOverdueLocked(s, reached && !wasted && !outcome.Unseen && outcome.Status < 500 && !excused)
 	} else {
 		s.pool().remove(s)
 	}
@@ -83,6 +86,9 @@ func (g *Gate) observeLocked(s *slot, now time.Duration, wasted bool) {
 	if wasted && !s.wasteIsEvidence(rise, now) {
 		return
 	}
+	if s.lingerer == nil && !wasted {
+		r.witnesses.unanswered = 0
+	}
 	p.occupants.note(s.caller, latency, now)
 	if p.outlier.excludes(s.caller, rise > logOddRise, wasted, latency, now) {
 		if p.pressed() { // its caller ranks by the time that it takes, and not only by its requests
@@ -90,10 +96,17 @@ func (g *Gate) observeLocked(s *slot, now time.Duration, wasted bool) {
 		}
 		return
 	}
-	if r.known() {
-		g.noteEndLocked(s, rise, wasted, now)
-	}
 	onTime := !wasted && rise < math.Ln2
+	limited := s.lingerer != nil && s.lingerer.limit > 0
+	if s.lingerer == nil && g.isQuickLocked(r) && (onTime || rise >= math.Ln2) {
+		if onTime {
+			r.witnesses.lastOnTime = max(r.witnesses.lastOnTime, s.since)
+		}
+		g.noteWitnessLocked(witness{route: r, began: s.since, rise: rise, answered: !wasted}, now)
+	}
+	if limited && rise > logOddRise && g.isQuickLocked(r) { // its slow requests must not become the route's usual ones
+		return
+	}
 	if onTime && g.adaptive && p.outlier.wasMisled(s.caller) {
 		p.restart(max(p.limit, 2*p.running.len+minSpare), latency)
 	}
@@ -108,7 +121,13 @@ func (g *Gate) observeLocked(s *slot, now time.Duration, wasted bool) {
 		r.observe(logLatency, s.othersDelay, now)
 		p.lastEnd = now
 	}
-	if s.state == overdue || latency > p.pressure.longRequestAfter() {
+	long := s.state == overdue || latency > p.pressure.longRequestAfter()
+	// A lingerer's own limit deals with its long requests, and with the delay that they have caused.
+	explained := long && limited || rise > logOddRise && s.since < g.lastBacklog
+	if explained || p == g.first && g.adaptive && g.isLastingLocked(r) {
+		return
+	}
+	if long {
 		p.pressure.noteLongRequest(latency)
 		if g.adaptive && !wasted && p.pressure.allAreLong(now-p.sampler.last) {
 			g.countOverdueAgainLocked(p) // all have turned slow, so they were no exceptions
@@ -121,7 +140,7 @@ func (g *Gate) observeLocked(s *slot, now time.Duration, wasted bool) {
 	p.estimator.Observe(Sample{
 		At: now, Gap: p.sampler.gap(now), Latency: latency, Wasted: wasted,
 		Joined: s.joined, InFlight: p.running.len, Shedding: p.pressure.shedding, logLatency: logLatency,
-		heldBack: p.holdsBackOccupant(),
+		heldBack: p.holdsBackOccupant(), stalled: now < p.stalledUntil,
 	})
 	p.limit = max(p.estimator.Limit(), 1)
 }

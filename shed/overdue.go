@@ -33,23 +33,28 @@ func (g *Gate) setAsideOldestLocked(p *pool, now time.Duration) {
 		return
 	}
 	for s := p.running.oldest; s != nil && now-s.since > p.pressure.longRequestAfter(); s = p.running.oldest {
-		p.remove(s)
-		s.state = overdue
-		g.overdue.push(s)
-		if s.route != nil {
-			g.overdueByCaller[s.caller]++
-			// What one caller has beyond its own room is not held against the route's other callers.
-			s.overdueJoined = 0
-			if count := &s.route.overdue; s.caller == unknownCaller || g.overdueByCaller[s.caller] <= count.callerRoom() {
-				count.now++
-				if s.regular {
-					count.regulars++
-				}
-				s.overdueJoined = count.now
-			}
-			g.noteOverdueLocked(s, now)
-		}
+		g.setAsideLocked(s, now)
 	}
+}
+
+func (g *Gate) setAsideLocked(s *slot, now time.Duration) {
+	s.pool().remove(s)
+	s.setState(overdue)
+	g.overdue.push(s)
+	if s.route == nil {
+		return
+	}
+	g.overdueByCaller[s.caller]++
+	// What one caller has beyond its own room is not held against the route's other callers.
+	s.overdueJoined = 0
+	if count := &s.route.overdue; s.caller == unknownCaller || g.overdueByCaller[s.caller] <= count.callerRoom() {
+		count.now++
+		if s.regular {
+			count.regulars++
+		}
+		s.overdueJoined = count.now
+	}
+	g.noteOverdueLocked(s, now)
 }
 
 // countOverdueAgainLocked puts the overdue requests of p back in flight.
@@ -58,7 +63,8 @@ func (g *Gate) countOverdueAgainLocked(p *pool) {
 	for s := range g.overdue.all {
 		if s.pool() == p {
 			g.endOverdueLocked(s, false)
-			s.state, s.bypassed = running, false
+			s.setState(running)
+			s.bypassed = false
 			back.push(s)
 		}
 	}

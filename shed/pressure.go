@@ -6,8 +6,10 @@ import (
 )
 
 const (
-	minBurst       = 500 * time.Millisecond
+	minBurst = 500 * time.Millisecond
+	// A request is long once it has lasted minLongRequest, and longRise times as long as the others.
 	minLongRequest = 2 * time.Second
+	longRise       = 50
 )
 
 // pressure tells a burst from an overload, and says how long a request may wait in each: see
@@ -104,7 +106,7 @@ func (p *pressure) longRequestAfter() time.Duration {
 	if p.samples == 0 {
 		return math.MaxInt64
 	}
-	return max(50*p.latency, minLongRequest)
+	return max(longRise*p.latency, minLongRequest)
 }
 
 // noteLongRequest is called when a request ends that lasted beyond longRequestAfter. It counts

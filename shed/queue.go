@@ -235,11 +235,8 @@ func (g *Gate) dropLocked(s *slot, now time.Duration) *slot {
 		g.refused[s.class]++
 		p.queue.noteRefused(s.rank)
 		p.pressure.noteRefusal(now)
-		if g.lingererLocked(s.caller) == nil {
+		if g.lingererLocked(s) == nil {
 			p.refusingUntil = now + 2*p.pressure.latency
-			if len(g.lingerers) > 0 && now-g.lastOnTime > p.pressure.longRequestAfter() {
-				g.noteOtherLocked(s, logOddRise, now) // in a stall, refusals may be the only sign
-			}
 		}
 	}
 	return s

@@ -57,6 +57,9 @@ func (g *Gate) sortRoutesLocked(now time.Duration) {
 	for i, p := range g.pools {
 		p.findHog(now)
 		p.findClog(now)
+		if now < p.stalledUntil {
+			g.findStallersLocked(p, now)
+		}
 		p.bypassDue = p.delay > 0 || p.hog != unknownCaller || now < p.cloggedUntil
 		if p.delay > 0 || p.pressed() {
 			p.troubled = now

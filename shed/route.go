@@ -35,6 +35,7 @@ type routeState struct {
 	starts    time.Duration // the sum of their start times; it may wrap around
 	overdue   overdueCount
 	lastTried time.Duration // when a request last passed the bound on overdue ones
+	witnesses witnesses
 }
 
 func (r *routeState) begin(s *slot) {
@@ -78,6 +79,9 @@ func (r *routeState) observe(logLatency float64, othersDelay float64, now time.D
 var logHealthyRise, logStrainedRise = math.Log(healthyRise), math.Log(strainedRise)
 
 func (r *routeState) known() bool { return r.samples >= knownSamples }
+
+// rise is the logarithm of a latency over the usual one.
+func (r *routeState) rise(latency time.Duration) float64 { return math.Log(float64(latency)) - r.usual }
 
 // These two go only by the requests that have ended. A long tail can meet the first by chance.
 func (r *routeState) answersSlowly() bool     { return r.recent-r.usual > logHealthyRise }

@@ -80,11 +80,14 @@ type Gate struct {
 	streams         int
 	overdue         list
 	overdueByCaller map[uint64]int
-	lingerers       []*lingerer
-	lastOnTime      time.Duration // when a caller that is no lingerer was last served on time
-	othersCame      time.Duration // when one last came
 	admitted        uint64
 	refused         [priorities]uint64
+
+	lingerers    []*lingerer
+	quickLatency float64       // as a logarithm: see noteRouteLocked
+	othersCame   time.Duration // when a request last came that belongs to no lingerer
+	lastHarm     time.Duration // when some route's witnesses were last slow
+	lastBacklog  time.Duration // when a lingerer that had grown was last above its limit
 }
 
 type private = hidden.Field

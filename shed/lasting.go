@@ -1,0 +1,44 @@
+package shed
+
+import "math"
+
+// A lasting route is one whose requests are long by nature, such as long polls or reports. They usually
+// take over minLongRequest, and over longRise times as long as the service's quick requests. A quick
+// route is any other whose usual latency is known.
+//
+// The gate goes by the routes here, and not by a pool's mean latency, because a stall raises that mean.
+// Long polls would then look like ordinary requests, and fill the limit.
+
+var logMinLongRequest, logLongRise = math.Log(float64(minLongRequest)), math.Log(longRise)
+
+// noteRouteLocked takes the route of an arriving request. It moves g.quickLatency towards the usual
+// latency that a fifth of the requests are below, so that a rare health check does not set it.
+func (g *Gate) noteRouteLocked(r *routeState) {
+	const step = 1.0 / 16
+	switch {
+	case !r.known():
+	case g.quickLatency == 0:
+		g.quickLatency = r.usual
+	case r.usual < g.quickLatency:
+		g.quickLatency = max(g.quickLatency-4*step, r.usual)
+	default:
+		g.quickLatency = min(g.quickLatency+step, r.usual)
+	}
+}
+
+func (g *Gate) isLastingLocked(r *routeState) bool {
+	return r.usual > logMinLongRequest && r.usual > g.quickLatency+logLongRise && r.known()
+}
+
+func (g *Gate) isQuickLocked(r *routeState) bool { return r.known() && !g.isLastingLocked(r) }
+
+// isExpectedLocked reports whether s may count as overdue from the start. That holds on a lasting route,
+// while its lingerer has no more requests than have proved harmless. So an overload of the quick routes
+// does not refuse the long polls beside them.
+func (g *Gate) isExpectedLocked(s *slot) bool {
+	if len(g.lingerers) == 0 || s.route.pool != g.first || !g.isLastingLocked(s.route) {
+		return false
+	}
+	l := g.lingererLocked(s)
+	return l != nil && !l.hasGrown()
+}
