@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stint/stint/internal/httpx/wire"
+	"github.com/stint/stint/internal/request/bodybuffer"
 	"github.com/stint/stint/internal/request/bodyfield"
 )
 
@@ -34,7 +35,22 @@ type splice struct {
 	length   int // of the body, with the change
 }
 
-// planUsage finds how to ask for usage, or returns nil. It reads the body, so it must be called while the gate decides.
+// AskForUsage plans the change to a request that would not report its usage. It reads the body, so it must be called while the gate decides.
+func (x *exchange) AskForUsage() {
+	x.usage, x.transcript = x.planUsage(), x.planTranscript()
+	if x.upload == nil || x.spare != nil || x.usage == nil && x.transcript == nil {
+		return
+	}
+	alreadyRead := bodyfield.MaxLimit
+	if x.transcript != nil {
+		alreadyRead = formAhead
+	}
+	if body, whole := x.Body(alreadyRead); whole {
+		x.spare = bodybuffer.Keep(body)
+	}
+}
+
+// planUsage is nil unless the request is for a chat stream with no usage.
 func (x *exchange) planUsage() (s *splice) {
 	if x.r.Method == http.MethodPost && strings.HasSuffix(strings.TrimRight(x.seen.Path, "/"), "/completions") {
 		bodyfield.Decode(&x.seen, bodyfield.MaxLimit, func(body []byte, problem *bodyfield.Unclear) {
@@ -81,8 +97,8 @@ func askingForUsage(body string) *splice {
 	return s
 }
 
-// askForUsage changes the upstream's request as planned.
-func (x *exchange) askForUsage(s *splice) {
+// spliceBody changes the upstream's request as planned.
+func (x *exchange) spliceBody(s *splice) {
 	out := &x.out
 	body := &splicedBody{Body: out.Body, source: out.Reader(), splice: s}
 	body.packed = strings.Contains(strings.ToLower(out.Header.Get("Content-Encoding")), "gzip")

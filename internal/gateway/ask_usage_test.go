@@ -117,3 +117,43 @@ func TestUsageIsHiddenHoweverTheStreamIsCut(t *testing.T) {
 		}
 	}
 }
+
+func TestAServerThatRefusesToBeAskedGetsTheCallAsItCame(t *testing.T) {
+	const reported = `data: {"choices":[{"delta":{"content":"hi"}}],"usage":{"prompt_tokens":30,"completion_tokens":1}}` + "\n\n" + doneEvent
+	long := `{"stream":true,"messages":[{"content":"` + strings.Repeat("word ", 20_000) + `"}]}`
+	eachPair(t, func(t *testing.T, p pair) {
+		sent := make(chan string, 10)
+		r := newSharingRig(t, p, "[]", monthlyTokens, func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			sent <- r.Header.Get("X-Secret") + string(body)
+			switch {
+			case bytes.Contains(body, []byte("wrong")):
+				http.Error(w, "no such model", http.StatusBadRequest)
+			case bytes.Contains(body, []byte("stream_options")):
+				http.Error(w, "stream_options: Extra inputs are not permitted", http.StatusUnprocessableEntity)
+			default:
+				w.Header().Set("Content-Type", "text/event-stream")
+				fmt.Fprint(w, reported)
+			}
+		})
+		for _, c := range []struct {
+			body, want string
+			sends      int
+		}{
+			{`{"stream":true}`, reported, 2},
+			{long, reported, 2},
+			{`{"stream":true,"model":"wrong"}`, "no such model\n", 1},
+			{`{"stream":true,"stream_options":{}}`, "stream_options: Extra inputs are not permitted\n", 2},
+		} {
+			got := r.post("/v1/chat/completions", signedIn, c.body)
+			<-r.settled
+			if got.body != c.want || len(sent) != c.sends {
+				t.Fatalf("%.40s was sent %d times: %v", c.body, len(sent), got)
+			}
+			if <-sent; c.sends == 2 && <-sent != markedSecret+c.body {
+				t.Errorf("%.40s was changed when it was sent again", c.body)
+			}
+		}
+		r.expectUsed("tokens", 1_000_000, 2*31)
+	})
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/stint/stint/internal/gateway/guard"
 	"github.com/stint/stint/internal/httpx/httpgate"
 	"github.com/stint/stint/internal/httpx/wire"
+	"github.com/stint/stint/internal/request/bodybuffer"
 	"github.com/stint/stint/internal/request/edit"
 	"github.com/stint/stint/internal/rules/engine"
 )
@@ -29,6 +30,8 @@ type exchange struct {
 	usage *splice
 	// transcript is set if the request is a form that must ask for another format in order to get its usage.
 	transcript *transcript
+	// spare is the upload as it came, in case the upstream refuses either change.
+	spare *bodybuffer.Spare
 	// socket meters the WebSocket that the request opens. It is nil unless that leads to a model.
 	socket *engine.Socket
 	// jobUnknown is nil unless the request may start work that goes on after it.
@@ -68,6 +71,7 @@ func (x *exchange) release() {
 	}
 	x.ticket.End(x.outcome)
 	x.upload.release()
+	x.spare.Release()
 	*x = exchange{out: wire.Request{Header: x.out.Header[:0]}, values: x.values[:0]}
 	exchanges.Put(x)
 }

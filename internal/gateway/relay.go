@@ -33,10 +33,9 @@ var (
 
 // forward sends an admitted request to its upstream, and the answer to the caller.
 func (x *exchange) forward() {
+	callers := x.w
 	x.rewrite()
-	if x.route != nil {
-		x.applyRoute()
-	}
+	x.applyRoute()
 	if x.jobUnknown != nil {
 		defer x.outlastCaller()()
 	}
@@ -61,7 +60,7 @@ func (x *exchange) forward() {
 	case upgrades:
 		res, err = x.upstream.upgrades.Do(&x.out, informer)
 	default:
-		res, err = x.upstream.do(&x.out, informer)
+		res, err = x.send(callers)
 	}
 	if err != nil {
 		x.fail(err)

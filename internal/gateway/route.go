@@ -34,7 +34,7 @@ func (g *Gateway) connect(route *guard.Route) *Upstream {
 func (x *exchange) Route(route *guard.Route) (refusal *stint.Ticket) {
 	x.route, x.upstream = route, x.gateway.connect(route)
 	if !x.Trespasses(route.Upstream) && route.AskUsage && !route.Withholds(&x.seen) {
-		x.usage, x.transcript = x.planUsage(), x.planTranscript()
+		x.AskForUsage()
 	}
 	return x.team.refusal
 }
@@ -43,17 +43,20 @@ func (x *exchange) Route(route *guard.Route) (refusal *stint.Ticket) {
 // caller sent can remove or repeat the route's headers.
 func (x *exchange) applyRoute() {
 	route, out := x.route, &x.out
-	if route.RewriteHost {
-		out.Host = route.URL.Host
-	}
 	if x.team.call != nil {
 		x.removeSeals(x.team.call)
 	}
 	if x.usage != nil {
-		x.askForUsage(x.usage)
+		x.spliceBody(x.usage)
 	}
 	if x.transcript != nil {
 		x.askForTranscript(x.transcript)
+	}
+	if route == nil {
+		return
+	}
+	if route.RewriteHost {
+		out.Host = route.URL.Host
 	}
 	if len(route.Headers)+len(route.Credentials) == 0 {
 		return

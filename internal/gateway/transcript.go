@@ -49,7 +49,7 @@ type transcript struct {
 	wanted atomic.Pointer[string]
 }
 
-// planTranscript is nil if the request can go as it came. It reads the body, so it must be called while the gate decides.
+// planTranscript is nil if the request can go as it came.
 func (x *exchange) planTranscript() (t *transcript) {
 	switch path := strings.TrimRight(x.seen.Path, "/"); {
 	case x.r.Method != http.MethodPost:

@@ -18,6 +18,8 @@ type budget struct {
 	used     int
 	holdings []*holding
 	shares   map[string]*share // by caller
+	spares   map[*Spare]bool
+	spared   int // their bytes, which are not in used
 }
 
 // A share is what one caller holds, in all its requests.
@@ -36,7 +38,7 @@ type holding struct {
 }
 
 func newBudget(size int) *budget {
-	b := &budget{size: size, shares: map[string]*share{}}
+	b := &budget{size: size, shares: map[string]*share{}, spares: map[*Spare]bool{}}
 	b.unpinned.L = &b.mu
 	return b
 }
@@ -49,6 +51,7 @@ func (b *budget) take(h *holding, n int) bool {
 	for !h.closed {
 		b.addLocked(h, n)
 		if b.used <= b.size {
+			b.dropSparesLocked()
 			return true
 		}
 		victim := b.heaviestLocked(h)

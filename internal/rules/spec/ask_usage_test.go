@@ -14,8 +14,7 @@ func TestUsageIsAskedForWhereModelsAreBilled(t *testing.T) {
 		{"url: https://api.openai.com", "llm", true},
 		{"url: https://api.openai.com", "1", false},
 		{"url: https://api.openai.com, ask_usage: false", "llm", false},
-		{"url: https://api.mistral.ai", "llm", false},
-		{"url: https://api.mistral.ai, ask_usage: true", "llm", true},
+		{"url: https://api.openai.com, ask_usage: true", "1", true},
 	} {
 		text := "upstreams: [{name: u, " + c.upstream + "}]\nrules: {name: r, by: ip, rate: 1M/day, cost: " + c.cost + "}"
 		p, found := spec.Parse("p.yaml", []byte(text)).Check()

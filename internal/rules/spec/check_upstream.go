@@ -99,8 +99,7 @@ func (c *checker) upstream(given *Upstream, at cursor, p *Checked) *upstream.Ups
 			u.Credentials = append(u.Credentials, "Authorization", "Cookie")
 		}
 	}
-	atMistral := u.URL != nil && strings.HasSuffix(strings.ToLower(u.URL.Hostname()), ".mistral.ai") // it refuses stream_options
-	u.AskUsage = *cmp.Or(given.AskUsage, new(p.Identity.ForModels && !atMistral))
+	u.AskUsage = *cmp.Or(given.AskUsage, &p.Identity.ForModels)
 	for i, entry := range given.Shared {
 		if err := teams.CheckShared(entry); err != nil {
 			c.fail(at.field("shared").item(i), "shared %.80q: %v", entry, err)
