@@ -17,8 +17,8 @@ import (
 	"github.com/stint/stint/internal/request/bodyfield"
 )
 
-// A chat stream reports its usage only if the request has stream_options.include_usage. For an upstream
-// with ask_usage, the gateway writes that into the request, and takes the event that it brings out of
+// A chat stream reports its usage only if the request has stream_options.include_usage. Unless ask_usage
+// is off, the gateway writes that into a call to a model, and takes the event that it brings out of
 // the response. The meter still sees the event, as it reads the response before the writer does.
 
 const (

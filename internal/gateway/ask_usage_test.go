@@ -11,7 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stint/stint"
 	"github.com/stint/stint/internal/httpx/wire"
+	"github.com/stint/stint/policy"
 )
 
 const (
@@ -156,4 +158,28 @@ func TestAServerThatRefusesToBeAskedGetsTheCallAsItCame(t *testing.T) {
 		}
 		r.expectUsed("tokens", 1_000_000, 2*31)
 	})
+}
+
+func TestTheDefaultUpstreamIsAskedUnderARuleForModels(t *testing.T) {
+	address := plain.serve(t, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		asked := bytes.Contains(body, []byte("include_usage"))
+		w.Header().Set("X-Asked", fmt.Sprint(asked))
+		w.Header().Set("Content-Type", "text/event-stream")
+		if fmt.Fprint(w, textEvent); asked {
+			fmt.Fprint(w, usageEvent)
+		}
+	})
+	gate, err := policy.Parse("stint.yaml", []byte("rules: {name: tokens, by: header:X-Team, match: {path: /v1/*}, rate: 1M/month, cost: llm}"), stint.New(stint.Config{}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer gate.Close()
+	r := providerRig{rig: newRig(t, plain, options{gate: gate}, address), policy: gate}
+	for path, asked := range map[string]string{"/v1/chat/completions": "true", "/search/completions": "false"} {
+		if got := r.post(path, "X-Team: acme\n", `{"stream":true}`); got.body != textEvent || got.header.Get("X-Asked") != asked {
+			t.Errorf("%s: %v", path, got)
+		}
+	}
+	r.expectUsed("tokens", 1_000_000, 3010)
 }

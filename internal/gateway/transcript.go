@@ -22,7 +22,7 @@ import (
 )
 
 // A recording is billed by its length, which a transcription gives only in JSON, and a translation only in
-// verbose JSON. For an upstream with ask_usage, the gateway asks for such a format, and writes the caller's
+// verbose JSON. Unless ask_usage is off, the gateway asks for such a format, and writes the caller's
 // own from the answer. The meter sees the JSON, as it reads the response before the writer does.
 
 const (

@@ -39,6 +39,18 @@ func (a *admission) gatherModelCall(ctx context.Context, c *Call) {
 	}
 	if c.Result.Allowed && !a.screenedOut && !a.engine.config.Offline {
 		a.vetLaterWork(ctx, c)
+		if a.estimated != nil && c.Result.Allowed {
+			a.askDefaultUpstream(r)
+		}
+	}
+}
+
+// askDefaultUpstream has a call report its usage, unless it goes to one of the policy's upstreams, where ask_usage decides.
+func (a *admission) askDefaultUpstream(r *stint.Request) {
+	if relay, inGateway := r.Fields.(JobRelay); inGateway && relay.HasDefault() {
+		if to := a.upstreamOf(r); to != nil && to.URL == nil {
+			relay.AskForUsage()
+		}
 	}
 }
 

@@ -30,6 +30,10 @@ type JobRelay interface {
 	AwaitJob(unknown *atomic.Bool)
 	// Trespasses reports whether the request will be refused for naming what is not its team's at an upstream.
 	Trespasses(to *upstream.Upstream) bool
+	// HasDefault reports whether there is an upstream for the requests that match none of the policy's.
+	HasDefault() bool
+	// AskForUsage has a chat stream or a transcription report its usage.
+	AskForUsage()
 }
 
 // AskThrough gives the engine a way to call the gateway's upstreams about jobs.
