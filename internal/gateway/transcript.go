@@ -8,10 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"math"
 	"mime"
 	"mime/multipart"
 	"net/http"
 	"net/textproto"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -21,7 +24,7 @@ import (
 	"github.com/stint/stint/internal/request/teams"
 )
 
-// A recording is billed by its length, which a transcription gives only in JSON, and a translation only in
+// A recording is billed by its length, which only an answer in JSON gives, and at times only one in
 // verbose JSON. Unless ask_usage is off, the gateway asks for such a format, and writes the caller's
 // own from the answer. The meter sees the JSON, as it reads the response before the writer does.
 
@@ -34,9 +37,10 @@ const (
 )
 
 var (
-	// These map the format that a caller asks for to the one that the upstream is asked for. No format means json.
-	transcriptionFormats = map[string]string{"text": "json", "srt": "verbose_json", "vtt": "verbose_json"}
-	translationFormats   = map[string]string{"json": "verbose_json", "text": "verbose_json", "srt": "verbose_json", "vtt": "verbose_json"}
+	// settings are the fields that bear on which format to ask for.
+	settings = []string{formatField, "model", "stream"}
+	// verboseMembers are those that plain JSON lacks.
+	verboseMembers = []string{"task", "language", "duration", "segments", "words"}
 
 	errBadForm        = errors.New("the form is cut short or not valid")
 	errLongTranscript = errors.New("the transcript is over 16 MiB")
@@ -44,24 +48,20 @@ var (
 
 // A transcript is one call about a recording.
 type transcript struct {
-	formats map[string]string
+	path string // at Azure, it names the model
 	// wanted is the caller's format, once the form has asked for another in its place. The answer may begin before that.
 	wanted atomic.Pointer[string]
 }
 
+func (t *transcript) translates() bool { return strings.HasSuffix(t.path, "/translations") }
+
 // planTranscript is nil if the request can go as it came.
-func (x *exchange) planTranscript() (t *transcript) {
-	switch path := strings.TrimRight(x.seen.Path, "/"); {
-	case x.r.Method != http.MethodPost:
-		return nil
-	case strings.HasSuffix(path, "/audio/transcriptions"):
-		t = &transcript{formats: transcriptionFormats}
-	case strings.HasSuffix(path, "/audio/translations"):
-		t = &transcript{formats: translationFormats}
-	default:
+func (x *exchange) planTranscript() *transcript {
+	path := strings.TrimRight(x.seen.Path, "/")
+	if x.r.Method != http.MethodPost || !strings.HasSuffix(path, "/audio/transcriptions") && !strings.HasSuffix(path, "/audio/translations") {
 		return nil
 	}
-	boundary := boundaryOf(x.r.Header)
+	t, boundary := &transcript{path: strings.Clone(path)}, boundaryOf(x.r.Header)
 	if boundary == "" {
 		return nil
 	}
@@ -87,39 +87,54 @@ func boundaryOf(h wire.Header) string {
 	return ""
 }
 
-// rewrite reads a form with the same parts, but for its format.
-func (t *transcript) rewrite(form io.Reader, boundary, fresh string) io.Reader {
-	in := multipart.NewReader(form, boundary)
-	var named, ended bool
-	inPlaceOf := func(format string) io.Reader {
-		named = true
-		t.wanted.Store(nil) // of a repeated field, the last counts
-		if other, changes := t.formats[format]; changes {
-			t.wanted.Store(new(format))
-			format = other
-		}
-		return strings.NewReader(format)
+// formatFor is the format to ask for in place of the caller's, given the form's [settings].
+func (t *transcript) formatFor(given map[string]string) string {
+	model := strings.ToLower(given["model"])
+	// Plain JSON has a length at OpenAI, whose Whisper is whisper-1, but not at Groq or Azure.
+	otherWhisper := model != "whisper-1" && strings.Contains(cmp.Or(model, t.path), "whisper") && !strings.EqualFold(given["stream"], "true")
+	switch format := given[formatField]; {
+	case format == "srt", format == "vtt", (format == "json" || format == "text") && (t.translates() || otherWhisper):
+		return "verbose_json"
+	case format == "text":
+		return "json"
+	default:
+		return format
 	}
+}
+
+// rewrite reads a form with the same parts, but for its format. That goes last, as it depends on other fields.
+func (t *transcript) rewrite(form io.Reader, boundary, fresh string) io.Reader {
+	in, given, ended := multipart.NewReader(form, boundary), map[string]string{}, false
 	return bodyfield.WriteForm(fresh, func() (textproto.MIMEHeader, io.Reader, error) {
-		if ended {
-			return nil, nil, io.EOF
+		for !ended {
+			part, err := in.NextRawPart()
+			if ended = err == io.EOF; ended { //nolint:errorlint // wrapped, it means a form that is cut short
+				return t.formatPart(given)
+			} else if err != nil {
+				return nil, nil, errBadForm
+			}
+			name := part.FormName()
+			if !slices.Contains(settings, name) {
+				return part.Header, part, nil
+			}
+			start, err := io.ReadAll(io.LimitReader(part, 1<<10)) // no setting is longer
+			given[name] = string(start)                           // of a repeated field, the last counts
+			if name != formatField || err != nil {
+				return part.Header, io.MultiReader(bytes.NewReader(start), part), err
+			}
 		}
-		part, err := in.NextRawPart()
-		ended = err == io.EOF //nolint:errorlint // wrapped, it means a form that is cut short
-		switch {
-		case ended && !named && t.formats["json"] != "":
-			return textproto.MIMEHeader{"Content-Disposition": {`form-data; name="` + formatField + `"`}}, inPlaceOf("json"), nil
-		case ended:
-			return nil, nil, io.EOF
-		case err != nil:
-			return nil, nil, errBadForm
-		case part.FormName() != formatField:
-			return part.Header, part, nil
-		}
-		format, err := io.ReadAll(io.LimitReader(part, 1<<10)) // no format has a longer name
-		part.Header.Del("Content-Length")
-		return part.Header, inPlaceOf(cmp.Or(string(format), "json")), err
+		return nil, nil, io.EOF
 	})
+}
+
+func (t *transcript) formatPart(given map[string]string) (textproto.MIMEHeader, io.Reader, error) {
+	wanted := cmp.Or(given[formatField], "json")
+	given[formatField] = wanted
+	asked := t.formatFor(given)
+	if asked != wanted {
+		t.wanted.Store(&wanted)
+	}
+	return textproto.MIMEHeader{"Content-Disposition": {`form-data; name="` + formatField + `"`}}, strings.NewReader(asked), nil
 }
 
 // askForTranscript changes the upstream's request as planned.
@@ -176,7 +191,7 @@ func (w *transcriptWriter) Write(data []byte) (int, error) {
 // SetTrailer is called as the body ends.
 func (w *transcriptWriter) SetTrailer(h wire.Header) {
 	if w.format != "" {
-		_, _ = w.Writer.Write(inFormat(w.format, w.held)) // it fails only if the caller has left
+		_, _ = w.Writer.Write(w.inFormat(w.format, w.held)) // it fails only if the caller has left
 	}
 	w.Writer.SetTrailer(h)
 }
@@ -188,7 +203,7 @@ type cue struct {
 }
 
 // inFormat returns an answer that is no transcript as it is, so that nothing is lost.
-func inFormat(format string, answer []byte) []byte {
+func (t *transcript) inFormat(format string, answer []byte) []byte {
 	var said struct {
 		Text     *string
 		Duration json.Number
@@ -197,18 +212,17 @@ func inFormat(format string, answer []byte) []byte {
 	if json.Unmarshal(answer, &said) != nil || said.Text == nil {
 		return answer
 	}
+	length, _ := said.Duration.Float64()
 	var out []byte
 	switch format {
 	case "json":
-		out, _ = json.Marshal(map[string]string{"text": *said.Text})
-		return out
+		return t.plainJSON(answer, length)
 	case "text":
 		return []byte(*said.Text + "\n")
 	case "vtt":
 		out = []byte("WEBVTT\n\n")
 	}
 	if len(said.Segments) == 0 && *said.Text != "" {
-		length, _ := said.Duration.Float64()
 		said.Segments = []cue{{End: length, Text: *said.Text}}
 	}
 	for i, c := range said.Segments {
@@ -219,6 +233,18 @@ func inFormat(format string, answer []byte) []byte {
 		text := strings.ReplaceAll(strings.Join(strings.Fields(c.Text), " "), "-->", "->") // a blank line or an arrow would start another cue
 		out = fmt.Appendf(out, "%s --> %s\n%s\n\n", cueTime(c.Start, point), cueTime(c.End, point), text)
 	}
+	return out
+}
+
+// plainJSON takes verbose JSON. A transcription gets the usage that some servers give only in plain JSON.
+func (t *transcript) plainJSON(answer []byte, seconds float64) []byte {
+	var members map[string]json.RawMessage
+	_ = json.Unmarshal(answer, &members) // it has been read once
+	maps.DeleteFunc(members, func(name string, _ json.RawMessage) bool { return slices.Contains(verboseMembers, name) })
+	if members["usage"] == nil && seconds > 0 && !t.translates() {
+		members["usage"], _ = json.Marshal(map[string]any{"type": "duration", "seconds": math.Ceil(seconds)})
+	}
+	out, _ := json.Marshal(members)
 	return out
 }
 

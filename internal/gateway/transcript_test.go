@@ -139,8 +139,43 @@ func TestSubtitlesLoseNothingOfAnOddAnswer(t *testing.T) {
 		`{"transcript":"hi"}`:            `{"transcript":"hi"}`,
 		`{"text":"h`:                     `{"text":"h`,
 	} {
-		if got := string(inFormat("srt", []byte(answer))); got != want {
+		if got := string(new(transcript).inFormat("srt", []byte(answer))); got != want {
 			t.Errorf("%s gives %q, want %q", answer, got, want)
 		}
+	}
+}
+
+// Groq and Azure give a length only in verbose JSON, and older servers have no such format.
+func TestWhisperIsBilledByLengthWherePlainJSONHasNone(t *testing.T) {
+	const byLength, bySize = 3*100 + 1, 10*1600 + 1
+	for name, c := range map[string]struct {
+		fields     []string
+		hasVerbose bool
+		want       string
+		cost       int64
+	}{
+		"json":            {nil, true, `{"text":"hi","usage":{"seconds":3,"type":"duration"},"x_groq":{"id":"r"}}`, byLength},
+		"text":            {[]string{formatField, "text"}, true, "hi\n", byLength},
+		"a stream":        {[]string{"stream", "true"}, true, `{"text":"hi"}`, bySize},
+		"an older server": {nil, false, `{"text":"hi"}`, bySize},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newSharingRig(t, plain, "[]", soundBudget, func(w http.ResponseWriter, r *http.Request) {
+				w.Header().Set("Content-Type", "application/json")
+				switch {
+				case r.FormValue(formatField) != "verbose_json":
+					fmt.Fprint(w, `{"text":"hi"}`)
+				case c.hasVerbose:
+					fmt.Fprint(w, `{"task":"transcribe","language":"en","duration":2.5,"text":"hi","segments":[],"x_groq":{"id":"r"}}`)
+				default:
+					http.Error(w, "response_format must be text or json", http.StatusBadRequest)
+				}
+			})
+			header, body := recordingForm(strings.Repeat("x", 200_000), append(c.fields, "model", "Whisper-large-v3")...)
+			if got := r.upload("/v1/audio/transcriptions", header, body); got.body != c.want {
+				t.Error(got)
+			}
+			r.expectUsed("budget", 1_000_000, c.cost)
+		})
 	}
 }
