@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/stint/stint/internal/gateway/guard"
 	"github.com/stint/stint/internal/rules/engine"
 )
@@ -146,4 +148,39 @@ func TestABatchOfOrdinaryCallsIsSettledFromItsSums(t *testing.T) {
 	r.send("GET /v1/batches/b1", signedIn, "")
 	<-r.settled
 	r.expectUsed("budget", 1_000_000, 10_000+25_000)
+}
+
+// A tidy script deletes a batch's results as soon as it has them, which is before the gateway's next poll.
+func TestABatchIsItemizedBeforeItsResultsAreDeleted(t *testing.T) {
+	var deleted atomic.Bool
+	var failures atomic.Int64
+	r := newSharingRig(t, plain, "[file-in]", monthlyTokens, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		switch results := r.URL.Path == "/v1/files/file-out/content"; {
+		case r.Method == http.MethodDelete:
+			deleted.Store(true)
+		case results && deleted.Load():
+			w.WriteHeader(http.StatusNotFound)
+		case results && failures.Add(1) == 1:
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		fmt.Fprint(w, map[string]string{
+			"/v1/files/file-in/content":  `{"body":{"input":"hi"}}` + "\n",
+			"/v1/files/file-out/content": `{"response":{"body":{"usage":{"input_tokens":10,"output_tokens":40000}}}}` + "\n",
+			"/v1/batches":                `{"id":"batch_1","status":"validating"}`,
+			"/v1/batches/batch_1":        `{"id":"batch_1","status":"completed","output_file_id":"file-out"}`,
+		}[r.URL.Path])
+	})
+	engine.Of(r.policy).AskThrough(r.gateway.Provider(guard.Of(r.policy)))
+	started := r.post("/v1/batches", signedIn, `{"input_file_id":"file-in"}`)
+	<-r.settled
+	ended := r.send("GET /v1/batches/"+gjson.Get(started.body, "id").Str, signedIn, "")
+	<-r.settled
+	for _, want := range []int{http.StatusConflict, http.StatusOK} {
+		if got := r.send("DELETE /v1/files/"+gjson.Get(ended.body, "output_file_id").Str, signedIn, ""); got.status != want {
+			t.Errorf("want %d, got %v", want, got)
+		}
+		<-r.settled
+	}
+	r.expectUsed("tokens", 1_000_000, 40_010)
 }

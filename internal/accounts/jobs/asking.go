@@ -88,15 +88,23 @@ func (e StatusError) Error() string { return fmt.Sprint("the provider answered "
 // Lasting reports whether the same call would fail again.
 func (e StatusError) Lasting() bool { return e != 0 && e < 500 && e != http.StatusTooManyRequests }
 
-// MayDelete reports whether a caller may delete something at the provider. If that is an open job,
-// its usage would go with it, so the book first asks for that.
-func (b *Book) MayDelete(ctx context.Context, id string) bool {
+// MayDelete reports whether a caller may delete something at the provider. If that is an open job, or a
+// file with a batch's unread results, the usage would go with it, so the book first asks for that.
+func (b *Book) MayDelete(ctx context.Context, id string, isFile bool) bool {
 	if !b.Asks() {
 		return true
 	}
 	reading, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	values, err := b.config.Ledger.Get(reading, openTable, keyOf(id))
+	key := keyOf(id)
+	if isFile {
+		values, err := b.config.Ledger.Get(reading, resultsTable, key)
+		if err != nil || values[0] == "" { // few files are results, so an outage does not keep them all
+			return true
+		}
+		key = values[0]
+	}
+	values, err := b.config.Ledger.Get(reading, openTable, key)
 	if err != nil {
 		return !isOutage(err)
 	}
@@ -104,8 +112,9 @@ func (b *Book) MayDelete(ctx context.Context, id string) bool {
 	if json.Unmarshal([]byte(values[0]), &r) != nil || r.Origin == nil {
 		return true
 	}
-	ended, _ := b.ask(ctx, keyOf(id), &r)
-	return ended
+	ended, err := b.ask(ctx, key, &r)
+	status, _ := errors.AsType[StatusError](err)
+	return ended || isFile && (err == nil || status.Lasting())
 }
 
 // ask fetches a job, and charges it for what that shows.

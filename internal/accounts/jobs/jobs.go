@@ -49,12 +49,14 @@ const (
 
 // The stored format, whose version is in each table's name.
 //
-//	jobs1/open    a digest of the job's ID   its Record, as JSON
-//	jobs1/counts  a digest of a caller       how many jobs it has open; "all" has the sum
+//	jobs1/open     a digest of the job's ID   its Record, as JSON
+//	jobs1/counts   a digest of a caller       how many jobs it has open; "all" has the sum
+//	jobs1/results  a Record's Results         that record's key in jobs1/open
 const (
-	openTable   = "jobs1/open"
-	countsTable = "jobs1/counts"
-	allCallers  = "all"
+	openTable    = "jobs1/open"
+	countsTable  = "jobs1/counts"
+	resultsTable = "jobs1/results"
+	allCallers   = "all"
 )
 
 var (
@@ -73,6 +75,8 @@ type Record struct {
 	// Origin is nil if the provider cannot be asked about the job. AskAt is when it next may be.
 	Origin *Origin   `json:"origin,omitempty"`
 	AskAt  time.Time `json:"ask_at,omitzero"`
+	// Results is a digest of the ID of a batch's output file, while that waits to be read.
+	Results string `json:"results,omitempty"`
 }
 
 // Config sets up a [Book]. All its fields are needed.
@@ -135,7 +139,7 @@ func (b *Book) Start(r *Record) bool {
 func (b *Book) Sight(s llmusage.Sighting) {
 	b.submit(&change{key: keyOf(s.ID), edit: func(r *Record) (over bool) {
 		if r.Origin != nil && b.Asks() && b.needsOutput(r, s) {
-			r.AskAt = time.Time{} // the file may be large, so it is left to the next sweep
+			r.AskAt, r.Results = time.Time{}, keyOf(s.Results) // the file may be large, so it is left to the next sweep
 			return false
 		}
 		return b.charge(r, s)
@@ -249,10 +253,17 @@ func (b *Book) prepare(ctx context.Context, c *change) error {
 		return err
 	}
 	c.after = c.before.clone()
-	if over := c.edit(c.after); over {
+	over := c.edit(c.after)
+	if over {
 		c.batch = batchOf(c.key, values[0], "", c.before.Caller, -1)
 	} else if after := encode(c.after); after != values[0] {
 		c.batch = batchOf(c.key, values[0], after, c.before.Caller, 0)
+	}
+	if was := c.before.Results; was != "" && (over || was != c.after.Results) {
+		c.batch.Ops = append(c.batch.Ops, ledger.Delete(resultsTable, was))
+	}
+	if now := c.after.Results; now != c.before.Results {
+		c.batch.Ops = append(c.batch.Ops, ledger.Put(resultsTable, now, c.key))
 	}
 	return nil
 }

@@ -173,7 +173,8 @@ func TestAFewCallersCannotUseUpTheRoomForJobs(t *testing.T) {
 
 func TestABatchThatACallerSeesEndIsItemizedWithinAMinute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n, batch := newNode(t, ledger.NewMemory()), `{"status":"completed","output_file_id":"out"}`
+		store := ledger.NewMemory()
+		n, batch := newNode(t, store), `{"status":"completed","output_file_id":"out"}`
 		head := stint.Response{Status: 200, Header: http.Header{"Content-Type": {"application/json"}}}
 		n.Tend()
 		n.AskThrough(func(_ context.Context, _ *Origin, path string, read func(stint.Response, io.Reader) error) error {
@@ -192,5 +193,8 @@ func TestABatchThatACallerSeesEndIsItemizedWithinAMinute(t *testing.T) {
 		n.settled(t, 0, 0)
 		time.Sleep(sweepEvery + time.Second)
 		n.settled(t, 900, 1000)
+		if left, err := store.Get(t.Context(), resultsTable, keyOf("out")); err != nil || left[0] != "" {
+			t.Errorf("the file is still recorded: %q, %v", left, err)
+		}
 	})
 }

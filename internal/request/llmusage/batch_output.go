@@ -16,7 +16,7 @@ func (j Job) OutputFile(s Sighting) string {
 	if !j.File.Itemized || !s.Ended || s.itemized {
 		return ""
 	}
-	return fileOfBatch(j.Path, s.outputFile)
+	return fileOfBatch(j.Path, s.Results)
 }
 
 // Cheapest is the least that the sums of a batch could stand for: short prompts in text, and no use of any tool.

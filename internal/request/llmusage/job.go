@@ -109,9 +109,9 @@ type Sighting struct {
 	Ended bool
 	// Lines is how many results of a batch were seen.
 	Lines int64
-	// outputFile is the ID of a batch's results. If itemized is set, Used was read from those.
-	outputFile string
-	itemized   bool
+	// Results is the ID of a batch's output file. If itemized is set, Used was read from that.
+	Results  string
+	itemized bool
 	// statesTier says that Used has the tier in which the job ran, even if that is the standard one.
 	statesTier bool
 }
@@ -142,7 +142,7 @@ func (m *Meter) Sighted() (Sighting, bool) {
 	s.Over, s.Ended = s.Over && whole, s.Ended && whole
 	s.Exact = s.Exact && s.Over && r.allReported()
 	s.Used = r.withUnreported(s.Used)
-	s.Used.Model, s.statesTier, s.outputFile = m.answeringModel(), r.terms[tierTerm].said, r.outputFile
+	s.Used.Model, s.statesTier, s.Results = m.answeringModel(), r.terms[tierTerm].said, r.outputFile
 	s.Used = r.completed(s.Used, terms{}, s.Exact)
 	return s, m.status < 300 && (s.Over || s.Used.Tokens() > 0)
 }

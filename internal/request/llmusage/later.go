@@ -38,6 +38,7 @@ var (
 	batchPaths      = pathsEnding("batches")
 	backgroundPaths = pathsEnding("responses interactions")
 	jobPaths        = pathsEnding("responses/* interactions/* batches/*")
+	filePaths       = pathsEnding("files/*")
 	storagePaths    = pathsEnding(`vector_stores vector_stores/* vector_stores/*/files vector_stores/*/file_batches containers
 		cachedContents cachedContents/*`)
 )
@@ -71,8 +72,9 @@ type Later struct {
 	Stores bool
 	// Batch says that it starts one, and MayGoOn that it starts a job if its body asks to.
 	Batch, MayGoOn bool
-	// Deletes is the ID of what it deletes, if that may be a job.
+	// Deletes is the ID of what it deletes, if that may be a job, or if IsFile is set the results of one.
 	Deletes string
+	IsFile  bool
 }
 
 // LaterOf reads no body.
@@ -84,8 +86,10 @@ func LaterOf(r *stint.Request) (l Later) {
 		}
 	}
 	disguised := overrides(r)
-	if (disguised || strings.EqualFold(r.Method, http.MethodDelete)) && jobPaths.MatchString(plain) {
-		l.Deletes = path.Base(plain)
+	if disguised || strings.EqualFold(r.Method, http.MethodDelete) {
+		if l.IsFile = filePaths.MatchString(plain); l.IsFile || jobPaths.MatchString(plain) {
+			l.Deletes = path.Base(plain)
+		}
 	}
 	posts := disguised || strings.EqualFold(r.Method, http.MethodPost)
 	l.Stores = (posts || strings.EqualFold(r.Method, http.MethodPatch)) && storagePaths.MatchString(plain)

@@ -71,7 +71,7 @@ func (a *admission) vetLaterWork(ctx context.Context, c *Call) {
 		return
 	}
 	later := llmusage.LaterOf(r)
-	if later.Deletes != "" && !a.lacksKey(r) && !a.trespasses(r) && !a.engine.jobs.MayDelete(ctx, later.Deletes) {
+	if later.Deletes != "" && !a.lacksKey(r) && !a.trespasses(r) && !a.engine.jobs.MayDelete(ctx, later.Deletes, later.IsFile) {
 		a.refuse(c, openJobs, a.view.ClientKey(), stillOpen, time.Minute)
 	}
 	if a.estimated == nil || !c.Result.Allowed {
