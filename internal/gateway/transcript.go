@@ -89,9 +89,9 @@ func boundaryOf(h wire.Header) string {
 
 // formatFor is the format to ask for in place of the caller's, given the form's [settings].
 func (t *transcript) formatFor(given map[string]string) string {
-	model := strings.ToLower(given["model"])
+	model := strings.ToLower(t.path + " " + given["model"])
 	// Plain JSON has a length at OpenAI, whose Whisper is whisper-1, but not at Groq or Azure.
-	otherWhisper := model != "whisper-1" && strings.Contains(cmp.Or(model, t.path), "whisper") && !strings.EqualFold(given["stream"], "true")
+	otherWhisper := strings.Contains(strings.TrimSuffix(model, " whisper-1"), "whisper") && !strings.EqualFold(given["stream"], "true")
 	switch format := given[formatField]; {
 	case format == "srt", format == "vtt", (format == "json" || format == "text") && (t.translates() || otherWhisper):
 		return "verbose_json"

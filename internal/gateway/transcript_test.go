@@ -179,3 +179,12 @@ func TestWhisperIsBilledByLengthWherePlainJSONHasNone(t *testing.T) {
 		})
 	}
 }
+
+func TestAtAzureThePathSaysWhetherItIsWhisper(t *testing.T) {
+	for _, model := range []string{"", "whisper-1"} {
+		at := transcript{path: "/openai/deployments/whisper-1/audio/transcriptions"}
+		if got := at.formatFor(map[string]string{formatField: "json", "model": model}); got != "verbose_json" {
+			t.Errorf("with the model %q, it asks for %s", model, got)
+		}
+	}
+}
