@@ -81,16 +81,7 @@ func (x *exchange) refuse() {
 	t.End(x.outcome)
 	x.upload.release()
 
-	multiplexed := r.Conn.Reserve != nil
-	held, pause := x.gateway.floods.Hold(r.Context, x.seen.Client, multiplexed, func() {
-		if multiplexed {
-			x.upload.discard()
-		}
-	})
-	if pause > 0 && !x.seen.Proxied { // a proxy's connection carries other clients too
-		r.Conn.Pause(pause)
-	}
-	if held > 0 && t.RetryAfter > 0 && t.RetryAfter != stint.Never {
+	if held := x.holdRefusal(); held > 0 && t.RetryAfter > 0 && t.RetryAfter != stint.Never {
 		t.RetryAfter = max(t.RetryAfter-held, time.Nanosecond)
 	}
 	if grpcanswer.Is(r.Header.Get("Content-Type")) {
@@ -98,4 +89,29 @@ func (x *exchange) refuse() {
 	} else {
 		answer.Send(x.w, r.Header, t)
 	}
+}
+
+// maxHeldForAProxy is how many streams of a proxy's HTTP/2 connection may hold a refusal. Its other
+// clients need the rest. The connection has 250 streams, but some proxies use only 100.
+const maxHeldForAProxy = 64
+
+// holdRefusal paces a client that floods, and returns how long its refusal waited.
+func (x *exchange) holdRefusal() time.Duration {
+	conn, proxied := x.r.Conn, x.seen.Proxied
+	multiplexed := conn.Reserve != nil
+	if multiplexed && proxied {
+		defer conn.Held.Add(-1)
+		if conn.Held.Add(1) > maxHeldForAProxy {
+			return 0
+		}
+	}
+	held, pause := x.gateway.floods.Hold(x.r.Context, x.seen.Client, multiplexed, func() {
+		if multiplexed {
+			x.upload.discard()
+		}
+	})
+	if pause > 0 && !proxied { // a proxy's connection carries other clients too
+		conn.Pause(pause)
+	}
+	return held
 }

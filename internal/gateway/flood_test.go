@@ -64,7 +64,7 @@ func (r *rig) noteFlood(client string, refusals int) {
 // those whose method is PUT, and reports each of them on refused.
 func newSharedRig(t *testing.T, trusted []netip.Prefix) (r *rig, refused chan struct{}) {
 	t.Helper()
-	refused = make(chan struct{}, 100)
+	refused = make(chan struct{}, 1000)
 	gate := stint.GateFunc(func(_ context.Context, r *stint.Request) (stint.Ticket, error) {
 		if r.Method != http.MethodPut {
 			return admitted, nil
@@ -115,5 +115,36 @@ func TestAHeldRefusalsBodyDoesNotStallOtherUploads(t *testing.T) {
 		start := time.Now()
 		got := r.do(r.request(t.Context(), http.MethodPost, strings.NewReader("hello")))
 		return got.status == http.StatusOK && time.Since(start) < 100*time.Millisecond
+	})
+}
+
+// A balancer may keep one HTTP/2 connection, and queue the requests for which that has no stream.
+func TestAFloodLeavesStreamsForAProxysOtherClients(t *testing.T) {
+	const flooder, requests = "192.0.2.1", 1000
+	r, refused := newSharedRig(t, clientaddr.Private)
+	streams := make(chan struct{}, 250)
+	// If each stream held a refusal, the flood would take four holds of 0.5 s on any machine. A busy one may need another try.
+	testkit.Eventually(t, "a request to pass soon behind a flood", func() bool {
+		var flooding sync.WaitGroup
+		defer flooding.Wait()
+		start := time.Now()
+		r.noteFlood(flooder, 200)
+		for range requests {
+			streams <- struct{}{}
+			flooding.Go(func() {
+				defer func() { <-streams }()
+				flood := r.request(t.Context(), http.MethodPut, nil)
+				flood.Header.Set("X-Forwarded-For", flooder)
+				if res, err := r.client.Do(flood); err != nil || res.Body.Close() != nil || res.StatusCode != http.StatusTooManyRequests {
+					t.Errorf("the flooder got %+v, %v", res, err)
+					return
+				}
+				<-refused
+			})
+		}
+		streams <- struct{}{}
+		defer func() { <-streams }()
+		got := r.do(r.request(t.Context(), http.MethodGet, nil))
+		return got.status == http.StatusOK && time.Since(start) < 1500*time.Millisecond
 	})
 }

@@ -136,6 +136,8 @@ type ResponseBody interface {
 type Conn struct {
 	// Kept is for the handler's own use.
 	Kept atomic.Value
+	// Held is for the handler to count the requests whose answers it is holding back.
+	Held atomic.Int32
 	// Reserve is set if the requests run side by side, as on HTTP/2. It is that of a connstate.Marker.
 	Reserve func(cut func()) (release func(), ok bool)
 	resume  atomic.Pointer[time.Time]
