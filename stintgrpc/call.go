@@ -19,7 +19,7 @@ type call struct {
 	ticket  stint.Ticket
 	lookUp  func(key string) []string // in the metadata
 	outer   *call                     // of the interceptor that wraps this one, if any
-	sent    sentMetadata              // set once a server's handler has returned
+	sent    sentMetadata              // the response's, once that is whole
 	cost    atomic.Pointer[int64]
 	money   atomic.Pointer[int64]
 
@@ -87,13 +87,13 @@ type sentMetadata interface {
 	Trailer() metadata.MD
 }
 
-// sentFields returns the metadata that a handler has set, under the names that HTTP would give, or nil
+// sentFields returns the metadata of the response, under the names that HTTP would give, or nil
 // if that is not known. A trailer wins over a header.
 func (c *call) sentFields() http.Header {
 	if c.sent == nil {
 		return nil
 	}
-	header, _ := c.sent.Header() // on a server it cannot fail
+	header, _ := c.sent.Header() // it cannot fail on a server, or from a receivedMetadata
 	fields := http.Header{}
 	for _, set := range [...]metadata.MD{header, c.sent.Trailer()} {
 		for name, values := range set {

@@ -30,12 +30,12 @@ import (
 func UnaryClientInterceptor(retrier *retry.Retrier) grpc.UnaryClientInterceptor {
 	begin := retries.Of(retrier)
 	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-		var trailer metadata.MD
-		options = append(slices.Clip(options), grpc.Trailer(&trailer))
+		var received receivedMetadata
+		options = append(slices.Clip(options), grpc.Header(&received.header), grpc.Trailer(&received.trailer))
 		attempt := func(c *call) error {
 			outcome, left := http.StatusInternalServerError, false // unless the call returns
 			defer func() { c.end(outcome, false, left) }()
-			trailer = nil
+			received, c.sent = receivedMetadata{}, &received
 			err := invoke(ctx, method, request, reply, conn, options...)
 			outcome, left = httpStatus(err), err != nil && caller.Left(ctx)
 			return err
@@ -47,7 +47,7 @@ func UnaryClientInterceptor(retrier *retry.Retrier) grpc.UnaryClientInterceptor 
 				return err
 			}
 			err = attempt(c)
-			if err == nil || !o.failed(ctx, err, trailer, true) {
+			if err == nil || !o.failed(ctx, err, received.trailer, true) {
 				return err
 			}
 		}
@@ -72,18 +72,27 @@ func StreamClientInterceptor(retrier *retry.Retrier) grpc.StreamClientIntercepto
 			defer mu.Unlock()
 			c.end(httpStatus(err), opened, err != nil && caller.Left(ctx))
 		}
-		stream, err := open(ctx, desc, conn, method, append(slices.Clip(options), grpc.OnFinish(finish))...)
+		var received receivedMetadata // gRPC fills it before it calls finish
+		options = append(slices.Clip(options), grpc.Header(&received.header), grpc.Trailer(&received.trailer), grpc.OnFinish(finish))
+		stream, err := open(ctx, desc, conn, method, options...)
 		if err != nil {
 			finish(err) // a later interceptor may have failed before gRPC saw the option
 			return nil, err
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		opened = true
+		opened, c.sent = true, &received
 		c.streamOpened()
 		return &clientStream{ClientStream: stream, ctx: ctx, outgoing: o}, nil
 	}
 }
+
+// receivedMetadata is a server's [sentMetadata], as its client sees it.
+type receivedMetadata struct{ header, trailer metadata.MD }
+
+func (r *receivedMetadata) Header() (metadata.MD, error) { return r.header, nil }
+
+func (r *receivedMetadata) Trailer() metadata.MD { return r.trailer }
 
 type clientStream struct {
 	grpc.ClientStream

@@ -357,10 +357,7 @@ func TestACostIsSettledFromTheResponsesMetadata(t *testing.T) {
 func TestAStreamsCostIsSettledFromItsTrailer(t *testing.T) {
 	rules := policytest.Load(t, `rules: [{name: r, by: global, rate: 1000/24h, algorithm: sliding-log, cost: {reserve: 100, header: X-Cost}}]`)
 	client := connect(t, rules, service{trailer: metadata.Pairs("x-cost", "500")})
-	stream, err := client.Watch(t.Context(), nil)
-	for err == nil {
-		_, err = stream.Recv()
-	}
+	err := watch(t, client)
 	if got := expect(t, client, codes.OK)["x-ratelimit-remaining"]; !errors.Is(err, io.EOF) || !slices.Equal(got, []string{"400"}) {
 		t.Errorf("%v remain after the next reservation, want 400: %v", got, err)
 	}
@@ -374,4 +371,40 @@ func TestACountThatTestsAHeaderReadsAUnaryCallsMetadata(t *testing.T) {
 	expect(t, client, codes.OK, "guess", "right")
 	expect(t, client, codes.OK, "guess", "wrong")
 	expect(t, client, codes.ResourceExhausted, "guess", "right")
+}
+
+// watch reads a stream to its end.
+func watch(t *testing.T, client grpc_health_v1.HealthClient) error {
+	stream, err := client.Watch(t.Context(), nil)
+	for err == nil {
+		_, err = stream.Recv()
+	}
+	return err
+}
+
+func TestACountThatTestsAHeaderReadsAStreamsMetadata(t *testing.T) {
+	for result, want := range map[string]codes.Code{"right": codes.OK, "wrong": codes.ResourceExhausted} {
+		const policy = `rules: [{name: r, by: global, rate: 1/h, count: {header: {X-Result: wrong}}}]`
+		s := service{trailer: metadata.Pairs("x-result", result)}
+		for _, client := range []grpc_health_v1.HealthClient{
+			connect(t, policytest.Load(t, policy), s),
+			connect(t, open, s, polite(policytest.Load(t, policy), 1)...),
+		} {
+			if err := watch(t, client); !errors.Is(err, io.EOF) {
+				t.Fatal(err)
+			}
+			expect(t, client, want)
+		}
+	}
+}
+
+func TestAClientSettlesACostFromTheResponsesMetadata(t *testing.T) {
+	rules := policytest.Load(t, `rules: [{name: r, by: global, rate: 1000/24h, algorithm: sliding-log, cost: {reserve: 100, header: X-Cost}}]`)
+	cost := metadata.Pairs("x-cost", "500")
+	client := connect(t, open, service{trailer: cost, check: func(ctx context.Context) error { return grpc.SetHeader(ctx, cost) }}, polite(rules, 1)...)
+	expect(t, client, codes.OK)
+	if err := watch(t, client); !errors.Is(err, io.EOF) {
+		t.Fatal(err)
+	}
+	expect(t, client, codes.ResourceExhausted)
 }

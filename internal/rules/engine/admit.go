@@ -121,6 +121,8 @@ type admission struct {
 	callsModel bool
 	// screenedOut says that the ops already have their verdicts, and one refuses.
 	screenedOut bool
+	// headerUnseen says that the response began with no header to show, as a gRPC stream does.
+	headerUnseen bool
 	// late has what the rest of a form may yet add. Each of those admissions is gathered already.
 	late     *lateMethods
 	gathered bool

@@ -158,10 +158,8 @@ func (a *admission) watcher() stint.Watcher {
 func (w *watching) End(outcome stint.Outcome) { (*admission)(w).End(outcome) }
 
 func (w *watching) Respond(response stint.Response) {
-	for i := range w.claims {
-		c := &w.claims[i]
-		c.spared = c.rule.Count != nil && response.Header != nil && !c.rule.Count.HasHeaders(response.Header)
-	}
+	w.headerUnseen = response.Header == nil
+	w.testCounts(response.Header)
 	w.readCosts(response.Header)
 	w.late.show(func(late *watching) { late.Respond(response) })
 	if w.meter != nil {
@@ -178,8 +176,19 @@ func (w *watching) Relay(data []byte) {
 }
 
 func (w *watching) Trailer(trailer map[string][]string) {
+	if w.headerUnseen {
+		w.testCounts(trailer)
+	}
 	w.readCosts(trailer)
 	w.late.show(func(late *watching) { late.Trailer(trailer) })
+}
+
+// testCounts spares the claims whose count tests a header that does not fit. If the fields are nil, it spares none.
+func (w *watching) testCounts(fields map[string][]string) {
+	for i := range w.claims {
+		c := &w.claims[i]
+		c.spared = c.rule.Count != nil && fields != nil && !c.rule.Count.HasHeaders(fields)
+	}
 }
 
 func (w *watching) readCosts(fields map[string][]string) {
