@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -20,7 +22,7 @@ import (
 
 // openLedger opens the file for accounts, API keys and metered usage. A handover needs
 // no step for it, because two processes can take turns with the file.
-func (n *node) openLedger() (ledger.Ledger, error) {
+func (n *node) openLedger(ctx context.Context) (ledger.Ledger, error) {
 	switch {
 	case n.config.StateDir == "" && n.config.StateByAddress: // nobody chose to have no folder
 		return ledger.Refusing(fmt.Errorf("%w: there is no state folder; name one with --state-dir", ledger.ErrUnavailable)), nil
@@ -29,7 +31,7 @@ func (n *node) openLedger() (ledger.Ledger, error) {
 	}
 	n.ledgerPath = filepath.Join(n.config.StateDir, "accounts.db")
 	if addr, err := n.namesakeAddress(); err == nil && n.config.StateByAddress { // listening reports a bad address
-		n.chooseLedger(addr)
+		n.chooseLedger(ctx, addr)
 	}
 	if _, err := os.Stat(n.ledgerPath); err != nil {
 		if others, _ := filepath.Glob(filepath.Join(n.config.StateDir, "accounts*.db")); len(others) > 0 {
@@ -51,26 +53,31 @@ const ownerSuffix = ".owner"
 //
 // So that a service keeps its accounts and usage when its address changes, a note beside the file
 // says which policy and upstream it was for. Each server locks its note while it runs.
-func (n *node) chooseLedger(addr *net.TCPAddr) {
+func (n *node) chooseLedger(ctx context.Context, addr *net.TCPAddr) {
 	name := fileNameOf(addr)
 	if addr.Port == 0 { // which tells no server from another
 		name += "-" + rand.Text()
 	}
 	n.ledgerPath = filepath.Join(n.config.StateDir, "accounts-"+name+".db")
-	if n.config.PolicyFile == "" {
+	var policyFile string
+	if n.config.PolicyFile != "" {
+		policyFile, _ = filepath.Abs(n.config.PolicyFile) // at worst the services differ
+	} else if n.config.Upstream == "" { // nothing tells this service from another
 		return
 	}
-	policyFile, _ := filepath.Abs(n.config.PolicyFile) // at worst the services differ
 	service := fmt.Sprintf("%x\n", sha256.Sum256([]byte(policyFile+"\n"+n.config.Upstream)))
 	// If there is no note, all that is lost is the move to another address.
 	own := flock.New(n.ledgerPath + ownerSuffix)
+	if text, _ := os.ReadFile(own.Path()); policyFile == "" && len(text) > 0 && string(text) != service {
+		return // a trial of --limit at another service's address must not carry its files away later
+	}
 	n.signLedger = func() { _ = os.WriteFile(own.Path(), []byte(service), 0o600) }
 
 	notes, _ := filepath.Glob(filepath.Join(n.config.StateDir, "accounts-*.db"+ownerSuffix))
 	for _, note := range notes {
 		text, _ := os.ReadFile(note) //nolint:gosec // in the state folder
 		if note != own.Path() && string(text) == service && isFree(addr) {
-			n.adoptFiles(note, addr)
+			n.adoptFiles(ctx, note, addr)
 		}
 	}
 	_ = os.MkdirAll(n.config.StateDir, 0o700)
@@ -86,16 +93,17 @@ func isFree(addr *net.TCPAddr) bool {
 }
 
 // adoptFiles takes the accounts and the usage that a note is about, unless its server still runs or this one has accounts.
-func (n *node) adoptFiles(note string, addr *net.TCPAddr) {
+func (n *node) adoptFiles(ctx context.Context, note string, addr *net.TCPAddr) {
 	old, lock := strings.TrimSuffix(note, ownerSuffix), flock.New(note)
 	if _, err := os.Stat(n.ledgerPath); err == nil {
 		return
 	}
-	if free, _ := lock.TryLock(); !free {
+	oldAddress := strings.TrimPrefix(strings.TrimSuffix(filepath.Base(old), ".db"), "accounts-")
+	if free, _ := lock.TryLock(); !free && !awaitExit(ctx, n.usagePath(oldAddress), lock) {
 		return
 	}
 	if addr.Port != 0 { // or else the usage file's name is not known yet
-		n.adoptUsage(strings.TrimPrefix(strings.TrimSuffix(filepath.Base(old), ".db"), "accounts-"), fileNameOf(addr))
+		n.adoptUsage(oldAddress, fileNameOf(addr))
 	}
 	err := os.Rename(old, n.ledgerPath)
 	_ = lock.Close()
@@ -107,6 +115,24 @@ func (n *node) adoptFiles(note string, addr *net.TCPAddr) {
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
 		_, _ = os.Remove(note), os.Remove(old+".lock")
 	}
+}
+
+// awaitExit waits for a server that has been told to stop, and takes the lock on its note.
+// It reports false if the server means to keep running.
+func awaitExit(ctx context.Context, usagePath string, note *flock.Flock) bool {
+	if _, err := os.Stat(usagePath); err != nil {
+		return false
+	}
+	usage := statefile.New(usagePath)
+	err := usage.Lock(ctx)
+	usage.Close()
+	if err != nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // after its last save, it closes its accounts
+	defer cancel()
+	free, _ := note.TryLockContext(ctx, 20*time.Millisecond)
+	return free
 }
 
 // adoptUsage moves saved usage from one address to another, unless that has some already.

@@ -4,48 +4,85 @@ import (
 	"log/slog"
 	"net/http/httptest"
 	"slices"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stint/stint"
 	"github.com/stint/stint/internal/core/ledger"
 	"github.com/stint/stint/internal/testing/testkit"
 )
 
-func TestUsageInTheDefaultFolderFollowsItsService(t *testing.T) {
-	folder, quota := t.TempDir(), stint.TokenBucket("quota", stint.PerMonth(10), 0).For("acme")
-	// run starts a server at a new address, spends 1 of the quota, and stops.
-	run := func(policyFile string, want int64) {
-		t.Helper()
-		l := &listener{addr: testkit.FreeAddr(t)}
-		n := &node{
-			config:    Config{StateDir: folder, StateByAddress: true, PolicyFile: policyFile},
-			listeners: []*listener{l},
-			limiter:   stint.New(stint.Config{}),
-			log:       slog.New(slog.DiscardHandler),
-		}
-		n.own("store", n.limiter)
-		defer func() {
-			for _, closer := range slices.Backward(n.closers) {
-				closer()
-			}
-		}()
-		if _, err := n.openLedger(); err != nil {
-			t.Fatal(err)
-		}
-		if err := n.listen(t.Context(), l); err != nil {
-			t.Fatal(err)
-		}
+// spendAt starts a server that shares a default folder, spends 1 of a quota of 10, and checks what is left.
+func spendAt(t *testing.T, address string, config Config, want int64) (n *node, stop func()) {
+	t.Helper()
+	config.StateByAddress = true
+	l := &listener{addr: address}
+	n = &node{config: config, listeners: []*listener{l}, limiter: stint.New(stint.Config{}), log: slog.New(slog.DiscardHandler)}
+	if _, err := n.openLedger(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	n.own("store", n.limiter)
+	if err := n.listen(t.Context(), l); err != nil {
+		t.Fatal(err)
+	}
+	if n.signLedger != nil {
 		n.signLedger()
-		if err := n.openState(t.Context()); err != nil {
-			t.Fatal(err)
-		}
-		if d, err := n.limiter.Allow(t.Context(), quota); err != nil || d.Remaining != want {
-			t.Errorf("%s has %d left, want %d: %v", policyFile, d.Remaining, want, err)
+	}
+	if err := n.openState(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	quota := stint.TokenBucket("quota", stint.PerMonth(10), 0).For("acme")
+	if d, err := n.limiter.Allow(t.Context(), quota); err != nil || d.Remaining != want {
+		t.Errorf("%s%s has %d left, want %d: %v", config.PolicyFile, config.Upstream, d.Remaining, want, err)
+	}
+	return n, func() {
+		for _, closer := range slices.Backward(n.closers) {
+			closer()
 		}
 	}
-	run("shop.yaml", 9)
-	run("blog.yaml", 9)
-	run("shop.yaml", 8)
+}
+
+func TestUsageInTheDefaultFolderFollowsItsService(t *testing.T) {
+	folder := t.TempDir()
+	run := func(address, policyFile, upstream string, want int64) {
+		t.Helper()
+		_, stop := spendAt(t, address, Config{StateDir: folder, PolicyFile: policyFile, Upstream: upstream}, want)
+		stop()
+	}
+	shop := testkit.FreeAddr(t)
+	run(testkit.FreeAddr(t), "shop.yaml", "", 9)
+	run(testkit.FreeAddr(t), "blog.yaml", "", 9)
+	run(shop, "shop.yaml", "", 8)
+
+	// With --limit, only the upstream tells one service from another.
+	run(testkit.FreeAddr(t), "", "3000", 9)
+	run(testkit.FreeAddr(t), "", "3001", 9)
+	run(testkit.FreeAddr(t), "", "3000", 8)
+
+	// A trial of --limit at a policy's address does not make the file its own.
+	run(shop, "", "3002", 7)
+	run(testkit.FreeAddr(t), "", "3002", 9)
+	run(testkit.FreeAddr(t), "shop.yaml", "", 6)
+}
+
+func TestAServerAtANewAddressWaitsForTheOldOneToDrain(t *testing.T) {
+	config := Config{StateDir: t.TempDir(), PolicyFile: "shop.yaml"}
+	old, stopOld := spendAt(t, testkit.FreeAddr(t), config, 9)
+	old.state.save()
+	old.state.file.Retire() // as at SIGTERM
+	var draining sync.WaitGroup
+	defer draining.Wait()
+	draining.Go(func() {
+		time.Sleep(200 * time.Millisecond)
+		stopOld()
+	})
+	moved, stop := spendAt(t, testkit.FreeAddr(t), config, 8)
+	defer stop()
+
+	moved.state.save()
+	_, stopTwin := spendAt(t, testkit.FreeAddr(t), config, 9) // a running server keeps its file
+	stopTwin()
 }
 
 func TestAccountsInTheDefaultFolderFollowTheirService(t *testing.T) {
@@ -58,7 +95,7 @@ func TestAccountsInTheDefaultFolderFollowTheirService(t *testing.T) {
 			listeners: []*listener{{addr: address}},
 			log:       slog.New(slog.DiscardHandler),
 		}
-		l, err := n.openLedger()
+		l, err := n.openLedger(t.Context())
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -17,7 +17,7 @@ var quietRedis = sync.OnceFunc(logging.Disable)
 
 func (n *node) openStore(ctx context.Context) (stint.Store, error) {
 	if n.config.Store == "" {
-		accounts, err := n.openLedger()
+		accounts, err := n.openLedger(ctx)
 		if err != nil {
 			return nil, err
 		}
