@@ -50,8 +50,9 @@ func (p *post) SecretOf(ctx context.Context, address string) (string, error) {
 }
 
 // Mark gives a node's ticket the mark 1, the mark 2 or their sum, and returns the sum of those that it had.
-// One that has mark 1 takes no other.
-func (p *post) Mark(ctx context.Context, address string, ticket int64, mark int) (had int, err error) {
+// One that has mark 1 takes no other. If attempt is not empty and the call gave mark 1, a repeat with
+// the same attempt gets the same answer.
+func (p *post) Mark(ctx context.Context, address string, ticket int64, mark int, attempt string) (had int, err error) {
 	if !p.store.allUp() {
 		return 0, errors.New("Redis is not answering") //nolint:staticcheck // it is a name
 	}
@@ -62,7 +63,7 @@ func (p *post) Mark(ctx context.Context, address string, ticket int64, mark int)
 	}
 	return withTimeout(ctx, p.store.config.Timeout, func(ctx context.Context) (int, error) {
 		run := func(verb string, script any) *redis.IntCmd {
-			cmd := redis.NewIntCmd(ctx, verb, script, 1, page, ticket%marksPerPage, mark, lasts.Milliseconds())
+			cmd := redis.NewIntCmd(ctx, verb, script, 2, page, page+":attempts", ticket%marksPerPage, mark, lasts.Milliseconds(), attempt)
 			_ = p.store.client.Process(ctx, sentOnce{cmd}) // a mark that was resent would find itself
 			return cmd
 		}

@@ -3,9 +3,11 @@ package decide
 import (
 	"context"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -21,6 +23,7 @@ import (
 // copy has a number, and whoever ends the ticket first sets that number's mark in Redis.
 // A node that cannot reach Redis sets its marks later: see [lateMarks]. It bills an abandoned ticket only then.
 // It bills an ended one at once, and later either settles its limits or, if another node ended it too, takes the bill back.
+// A node that ends another's ticket does the same if Redis does not answer its mark.
 const (
 	// markEnded says that the ticket's true cost is settled.
 	markEnded = 1 << iota
@@ -45,7 +48,7 @@ type registry interface {
 	Address() string
 	Secret() string
 	SecretOf(ctx context.Context, address string) (string, error)
-	Mark(ctx context.Context, address string, ticket int64, mark int) (had int, err error)
+	Mark(ctx context.Context, address string, ticket int64, mark int, attempt string) (had int, err error)
 }
 
 type ticketCopy struct {
@@ -99,7 +102,7 @@ func (c *copies) claim(h *held, outcome stint.Outcome) bool {
 	if outcome.Unseen {
 		m.Mark = markAbandoned
 	}
-	had, err := c.registry.Mark(context.Background(), m.Address, m.Number, m.Mark)
+	had, err := c.registry.Mark(context.Background(), m.Address, m.Number, m.Mark, "")
 	switch {
 	case err == nil && had&markEnded == 0:
 		return true
@@ -121,6 +124,9 @@ func (c *copies) adopt(ctx context.Context, address string, e endBody, outcome s
 	if c.registry == nil || len(parts) != 3 {
 		return false, nil
 	}
+	if c.late.behind.Load() { // or else a caller that repeats an end could pile up late marks
+		return false, cannotEnd(errors.New("this server is waiting for Redis"))
+	}
 	secret, err := c.registry.SecretOf(ctx, address)
 	if err != nil {
 		return false, cannotEnd(err)
@@ -133,20 +139,27 @@ func (c *copies) adopt(ctx context.Context, address string, e endBody, outcome s
 	}
 
 	t := c.engine.Resume(ctx, given.Reservations)
-	h, had := held{hold: t.Hold, unsettled: engine.UnsettledOf(&t)}, 0
-	if err = e.settleMoney(engine.UnsettledMoney(&t), &outcome); err == nil {
-		// A caller that hangs up must not leave the ticket marked and unsettled.
-		if had, err = c.registry.Mark(context.WithoutCancel(ctx), address, given.Number, markEnded); err != nil {
-			err = cannotEnd(err)
-		}
-	}
-	ended = err == nil && had&markEnded == 0
-	if !ended {
+	h := held{hold: t.Hold, unsettled: engine.UnsettledOf(&t)}
+	err = e.settleMoney(engine.UnsettledMoney(&t), &outcome)
+	h.respond(outcome, asHeader(e.Headers))
+	defer h.hold.End(outcome)
+	if err != nil {
 		h.unsettled.Disown()
-	} else if had&markAbandoned != 0 {
+		return false, err
+	}
+
+	// A caller that hangs up must not leave the ticket marked and unsettled. Nor must a reply that is lost.
+	m := lateMark{Address: address, Number: given.Number, Mark: markEnded, Attempt: rand.Text()}
+	switch had, err := c.registry.Mark(context.WithoutCancel(ctx), m.Address, m.Number, m.Mark, m.Attempt); {
+	case err != nil:
+		m.Copied, m.Reserved = given.Reservations, h.unsettled.BillOwed(outcome)
+		c.late.add(m)
+		h.unsettled.Disown()
+	case had&markEnded != 0:
+		h.unsettled.Disown()
+		return false, nil
+	case had&markAbandoned != 0:
 		h.unsettled.Bill(-1)
 	}
-	h.respond(outcome, asHeader(e.Headers))
-	h.hold.End(outcome)
-	return ended, err
+	return true, nil
 }

@@ -48,6 +48,10 @@ type lateMark struct {
 	Address string `json:"address"` // of the node that gave the ticket
 	Number  int64  `json:"number"`
 	Mark    int    `json:"mark"`
+	// Attempt is set for another node's ticket. With it, a second try knows the first one's mark for its own.
+	Attempt string `json:"attempt,omitempty"`
+	// Copied is from that ticket's copy. It is what its node has billed, if it abandoned the ticket.
+	Copied []engine.Reservation `json:"copied,omitempty"`
 	// Reserved is what is left to bill or settle, once Redis says whether another node has ended the ticket.
 	Reserved []engine.Reservation `json:"reserved,omitempty"`
 }
@@ -93,7 +97,7 @@ func (l *lateMarks) send() bool {
 	defer l.sending.Unlock()
 	ctx, marks := context.Background(), l.takeAll()
 	for i, m := range marks {
-		had, err := l.registry.Mark(ctx, m.Address, m.Number, m.Mark)
+		had, err := l.registry.Mark(ctx, m.Address, m.Number, m.Mark, m.Attempt)
 		if err != nil {
 			l.add(marks[i:]...)
 			return false
@@ -105,7 +109,12 @@ func (l *lateMarks) send() bool {
 			l.engine.BillReserved(ctx, m.Reserved, 1)
 		case m.Mark == markEndedAtHome && !endedElsewhere:
 			l.engine.SettleBilled(ctx, m.Reserved)
-		case m.Mark == markEndedAtHome:
+		case m.Mark == markEnded && had&markEnded == 0:
+			l.engine.SettleBilled(ctx, m.Reserved)
+			if had == markAbandoned {
+				l.engine.BillReserved(ctx, m.Copied, -1)
+			}
+		case m.Mark != markAbandoned:
 			l.engine.Unbill(ctx, m.Reserved)
 		}
 	}

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"os"
@@ -195,7 +196,7 @@ rules:
 	link.Set(redistest.None)
 	registry := silent.tickets.copies.registry
 	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		if _, err := registry.Mark(t.Context(), registry.Address(), 0, markEnded); err == nil {
+		if _, err := registry.Mark(t.Context(), registry.Address(), 0, markEnded, ""); err == nil {
 			break
 		}
 	}
@@ -336,5 +337,65 @@ func TestATicketThatIsEndedOnBothSidesOfAPartitionIsSettledOnce(t *testing.T) {
 			t.Errorf("%s: billed %d, want %d", c.key, billed[c.key], 200+c.cost)
 		}
 		ask(t, other, "peek", question(c.key, 0), fmt.Sprintf(`{"remaining": %d}`, 800-c.cost))
+	}
+}
+
+// failsAtMark breaks a node's link just as the node sets a mark.
+type failsAtMark struct {
+	registry
+	link  *redistest.Proxy
+	fault redistest.Fault
+}
+
+func (f failsAtMark) Mark(ctx context.Context, address string, ticket int64, mark int, attempt string) (int, error) {
+	f.link.Set(f.fault)
+	defer f.link.Set(redistest.None)
+	return f.registry.Mark(ctx, address, ticket, mark, attempt)
+}
+
+func TestAStoppedNodesTicketIsSettledOnceIfItsMarkGetsNoReply(t *testing.T) {
+	const rules = `rules: [{name: tokens, by: "attr:team", rate: 1000/month, cost: {reserve: 100}, meter: true}]`
+	const job = `{"rules": [{"rule": "tokens", "key": "a"}]}`
+	for name, c := range map[string]struct {
+		fault       redistest.Fault
+		endedBefore bool
+	}{
+		"the mark arrived":     {fault: redistest.LoseReply},
+		"the mark was lost":    {fault: redistest.Silent},
+		"the ticket had ended": {fault: redistest.LoseReply, endedBefore: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := redistest.Start(t)
+			link := redistest.StartProxy(t, server)
+			stops, unlucky, other := fleetNodeWith(t, server.URL(), rules), fleetNodeWith(t, "redis://"+link.Addr, rules), fleetNodeWith(t, server.URL(), rules)
+			ticket, copies := ask(t, stops, "allow", job, `{"allowed": true}`), &unlucky.tickets.copies
+			testkit.Eventually(t, "the node's secret", func() bool {
+				secret, _ := copies.registry.SecretOf(t.Context(), stops.tickets.copies.registry.Address())
+				return secret != ""
+			})
+			stops.Close()
+			if c.endedBefore {
+				ask(t, other, "end", ending(ticket, 400), `{}`)
+			}
+			copies.registry = failsAtMark{copies.registry, link, c.fault}
+			send(unlucky, "POST", "/v1/end", ending(ticket, 400))
+			send(other, "POST", "/v1/end", ending(ticket, 400))
+
+			var page policy.MeteredPage
+			testkit.Eventually(t, "the mark and the usage to reach Redis", func() bool {
+				done := copies.late.send()
+				for _, h := range []*Handler{stops, unlucky, other} { // each sends what it has recorded
+					var err error
+					page, err = h.config.Policy.Metered(t.Context(), policy.MeteredQuery{})
+					done = done && err == nil
+				}
+				return done
+			})
+			if len(page.Rows) != 1 || page.Rows[0].Used != 400 {
+				t.Errorf("a ticket of 400 is billed as %+v", page.Rows)
+			}
+			ask(t, other, "peek", `{"rules": [{"rule": "tokens", "key": "a", "cost": 0}]}`, `{"remaining": 600}`)
+		})
 	}
 }
