@@ -216,8 +216,12 @@ func TestServeKeepsServersApart(t *testing.T) {
 	g.expect("200 9", "/")
 	g.stop()
 	g.addr = testkit.FreeAddr(t)
-	g.start("--limit", "10/h")
-	g.expect("200 9", "/")
+	g.start("--limit", "20/h")
+	g.expect("200 19", "/")
+	g.stop()
+	g.addr = testkit.FreeAddr(t)
+	g.start("--limit", "10/h") // the first one, which has moved
+	g.expect("200 8", "/")
 
 	g.addr = testkit.FreeAddr(t)
 	g.start("--limit", "10/h", "--state-dir", g.home)

@@ -59,16 +59,16 @@ func (n *node) chooseLedger(ctx context.Context, addr *net.TCPAddr) {
 		name += "-" + rand.Text()
 	}
 	n.ledgerPath = filepath.Join(n.config.StateDir, "accounts-"+name+".db")
-	var policyFile string
+	rules := n.config.Limit
 	if n.config.PolicyFile != "" {
-		policyFile, _ = filepath.Abs(n.config.PolicyFile) // at worst the services differ
+		rules, _ = filepath.Abs(n.config.PolicyFile) // at worst the services differ
 	} else if n.config.Upstream == "" { // nothing tells this service from another
 		return
 	}
-	service := fmt.Sprintf("%x\n", sha256.Sum256([]byte(policyFile+"\n"+n.config.Upstream)))
+	service := fmt.Sprintf("%x\n", sha256.Sum256([]byte(rules+"\n"+n.config.Upstream)))
 	// If there is no note, all that is lost is the move to another address.
 	own := flock.New(n.ledgerPath + ownerSuffix)
-	if text, _ := os.ReadFile(own.Path()); policyFile == "" && len(text) > 0 && string(text) != service {
+	if text, _ := os.ReadFile(own.Path()); n.config.PolicyFile == "" && len(text) > 0 && string(text) != service {
 		return // a trial of --limit at another service's address must not carry its files away later
 	}
 	n.signLedger = func() { _ = os.WriteFile(own.Path(), []byte(service), 0o600) }

@@ -55,7 +55,7 @@ func TestUsageInTheDefaultFolderFollowsItsService(t *testing.T) {
 	run(testkit.FreeAddr(t), "blog.yaml", "", 9)
 	run(shop, "shop.yaml", "", 8)
 
-	// With --limit, only the upstream tells one service from another.
+	// Servers with the same --limit are told apart by their upstreams.
 	run(testkit.FreeAddr(t), "", "3000", 9)
 	run(testkit.FreeAddr(t), "", "3001", 9)
 	run(testkit.FreeAddr(t), "", "3000", 8)
