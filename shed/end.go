@@ -55,12 +55,14 @@ func (g *Gate) finishLocked(s *slot, now time.Duration, outcome stint.Outcome) {
 	if s.untimed {
 		g.first.sampler.untimedEnds++
 	} else {
-		if reached {
+		if reached && (!wasted || s.wasteIsEvidence(now)) {
 			g.observeLocked(s, now, wasted)
+		} else if all := &s.route.witnesses; s.lingerer == nil { // it no longer waits for an answer
+			all.unanswered = max(all.unanswered-1, 0)
 		}
 		s.route.end(s)
 		if s.lingerer != nil {
-			g.noteLingererEndLocked(s.lingerer, now)
+			g.noteLingererEndLocked(s, now)
 			s.countFor(nil)
 		}
 	}
@@ -82,9 +84,6 @@ func (g *Gate) observeLocked(s *slot, now time.Duration, wasted bool) {
 	}
 	if g.fixed && !wasted {
 		p.lastServed.note(s.caller, now)
-	}
-	if wasted && !s.wasteIsEvidence(rise, now) {
-		return
 	}
 	if s.lingerer == nil && !wasted {
 		r.witnesses.unanswered = 0
@@ -146,9 +145,9 @@ func (g *Gate) observeLocked(s *slot, now time.Duration, wasted bool) {
 }
 
 // wasteIsEvidence reports whether a hang-up or a timeout says anything about the service.
-// rise is the logarithm of how long the request lasted, over its route's usual latency.
-func (s *slot) wasteIsEvidence(rise float64, now time.Duration) bool {
+func (s *slot) wasteIsEvidence(now time.Duration) bool {
 	r := s.route
+	rise := r.rise(max(now-s.since, 1))
 	switch {
 	case !r.known(): // anyone can invent a path, so go by the routes around it
 		return !s.stranger() || now > r.pool.answeringUntil

@@ -30,7 +30,9 @@ func (g *Gate) isLastingLocked(r *routeState) bool {
 	return r.usual > logMinLongRequest && r.usual > g.quickLatency+logLongRise && r.known()
 }
 
-func (g *Gate) isQuickLocked(r *routeState) bool { return r.known() && !g.isLastingLocked(r) }
+func (g *Gate) isQuickLocked(r *routeState) bool {
+	return r.known() && (r.usual <= logMinLongRequest || r.usual <= g.quickLatency+logOddRise)
+}
 
 // isExpectedLocked reports whether s may count as overdue from the start. That holds on a lasting route,
 // while its lingerer has no more requests than have proved harmless. So an overload of the quick routes

@@ -15,7 +15,11 @@ func (g *Gate) noteOverdueLocked(s *slot, now time.Duration) {
 	case l != nil && l.route == nil:
 		l.lastRoute = r
 	case held >= few && g.callerStandsOutLocked(s, now):
+		wasSteady := l != nil && !l.hasGrown()
 		g.addLingererLocked(source{caller: s.caller}, r, held, now)
+		if wasSteady && s.lingerer != l {
+			s.lingerer.harmless = s.lingerer.inFlight
+		}
 		if l != nil && l.lowered && !l.hasGrown() { // the crowd was blamed for this caller's requests
 			l.set(0, false, now)
 		}
@@ -78,7 +82,7 @@ func (g *Gate) addLingererLocked(from source, r *routeState, held int, now time.
 	}
 	if len(g.lingerers) == maxLingerers {
 		lightest := slices.MinFunc(g.lingerers, func(a, b *lingerer) int { return a.weight() - b.weight() })
-		if held <= 2*lightest.weight() {
+		if held <= 2*lightest.weight() || now-lightest.found < minBurst {
 			return
 		}
 		g.lingerers = slices.DeleteFunc(g.lingerers, func(l *lingerer) bool { return l == lightest })

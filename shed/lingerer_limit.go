@@ -15,6 +15,7 @@ type lingerLimit struct {
 	lowered   bool      // for the witnesses' present trouble
 	loweredAs suspicion // its suspicion at that time
 	grew      bool      // it had grown at that time
+	lowest    int       // how far its limit may fall for this trouble
 	stillSlow float64   // a vote among the witnesses that began when it was within its limit
 
 	// It had seen requests at seenAt. That many are harmless if no witness suffers soon after.
@@ -54,6 +55,9 @@ func (l *lingerer) suspicion(now time.Duration) suspicion {
 
 func (l *lingerer) hasGrown() bool { return l.inFlight > l.harmless+l.harmless/4+few }
 
+// isOver allows an eighth more, since a crowd's regulars may pass a limit that its strangers have filled.
+func (l *lingerer) isOver() bool { return l.inFlight > l.limit+l.limit/8 }
+
 // hasBacklog allows for the few requests that leave the queue after the limit is full.
 func (l *lingerer) hasBacklog() bool { return l.inFlight > l.limit+2*few }
 
@@ -74,8 +78,8 @@ func (l *lingerLimit) noteRequest(refused bool, now time.Duration) {
 }
 
 // noteLingererEndLocked takes the end of a request that l still counts.
-func (g *Gate) noteLingererEndLocked(l *lingerer, now time.Duration) {
-	if l.limit > 0 && l.inFlight > l.limit {
+func (g *Gate) noteLingererEndLocked(s *slot, now time.Duration) {
+	if l := s.lingerer; l.limit > 0 && l.isOver() && s.since <= l.changed+minLongRequest {
 		l.over = now
 		if l.grew && l.hasBacklog() {
 			g.lastBacklog = now
@@ -84,9 +88,9 @@ func (g *Gate) noteLingererEndLocked(l *lingerer, now time.Duration) {
 }
 
 // lowerLingerersLocked is for a witness on a route that suffers. It lowers the limits of the likeliest
-// causes, down to the least suspicion given. It reports false if every one of those has been cleared.
-func (g *Gate) lowerLingerersLocked(w witness, least suspicion, now time.Duration) (suspected bool) {
-	for level := flooding; level >= least && !suspected; level-- {
+// causes. It reports false if no lingerer is left to suspect.
+func (g *Gate) lowerLingerersLocked(w witness, now time.Duration) (suspected bool) {
+	for level := flooding; level > unchanged && !suspected; level-- {
 		for _, l := range g.lingerers {
 			if l.suspicion(now) == level && l.lower(w, now) {
 				suspected = true
@@ -100,25 +104,27 @@ func (g *Gate) lowerLingerersLocked(w witness, least suspicion, now time.Duratio
 // for a while, and the witnesses that came since are still slow.
 func (l *lingerer) lower(w witness, now time.Duration) bool {
 	const convincing = 16 // votes
-	// Long polls that were harmless lose no more places than the witnesses could use.
-	lowest := max(l.harmless-w.route.workersNeeded(), few)
 	settled := max(l.over, l.changed)
 	switch {
+	case l.limit == 0 && !w.route.witnesses.severe():
+		return false
 	case !l.lowered:
-		from := cmp.Or(l.limit, l.harmless)
+		// Long polls that were harmless lose no more places than the witnesses could use.
+		from, needed := cmp.Or(l.limit, l.harmless), w.route.workersNeeded()
+		l.lowest = max(l.harmless-needed, l.harmless/2, few)
 		l.harmful, l.grew, l.loweredAs = l.limit, l.hasGrown(), l.suspicion(now)
 		l.refused = now
-		l.set(max(from*3/4, min(from, lowest), few), true, now)
-	case l.inFlight > l.limit && now-settled < lingerLimitFor: // its backlog is still draining
+		l.set(max(from*3/4, from-needed, few), true, now)
+	case l.stillSlow >= convincing && l.limit <= l.lowest:
+		return false
+	case l.stillSlow >= convincing:
+		l.set(l.lowest, true, now)
+	case l.isOver() && now-settled < lingerLimitFor: // its backlog is still draining
 	case w.began <= settled+minLongRequest: // the witness met that backlog
 	case w.rise <= logHealthyRise:
 		l.stillSlow -= 0.25
-	case l.stillSlow < convincing:
-		l.stillSlow++
-	case l.limit > lowest:
-		l.set(lowest, true, now)
 	default:
-		return false
+		l.stillSlow++
 	}
 	return true
 }
@@ -127,7 +133,7 @@ func (l *lingerer) lower(w witness, now time.Duration) bool {
 func (g *Gate) clearLingerersLocked(now time.Duration) {
 	for _, l := range g.lingerers {
 		if l.lowered {
-			l.set(max(l.limit, l.harmless), false, now)
+			l.set(l.harmful, false, now)
 			l.harmful = 0
 		}
 	}
@@ -135,14 +141,14 @@ func (g *Gate) clearLingerersLocked(now time.Duration) {
 
 // raiseLingerersLocked is for a witness that was served on time. It also forgets the lingerers that have gone.
 func (g *Gate) raiseLingerersLocked(now time.Duration) {
-	step := g.first.pressure.longRequestAfter()
+	step := 5 * g.first.pressure.burst()
 	if now-g.lastHarm < step {
 		return
 	}
 	g.lingerers = slices.DeleteFunc(g.lingerers, func(l *lingerer) bool {
 		l.raise(step, g.lastHarm, now)
 		gone := l.inFlight == 0 || l.overdue == 0 && l.route == nil
-		return gone && (l.limit == 0 || now-l.refused > lingerLimitFor)
+		return gone && now-l.found > step && (l.limit == 0 || now-l.refused > lingerLimitFor)
 	})
 }
 
@@ -163,7 +169,7 @@ func (l *lingerer) raise(step, lastHarm, now time.Duration) {
 		// has proved too high, it also hurries back to what was harmless.
 		hurry := max(l.limit-l.harmful, 0) / 4
 		if l.harmful == 0 {
-			hurry = max(hurry, (l.harmless-l.limit)/2)
+			hurry = max(l.limit/3, (l.harmless-l.limit)/2)
 		}
 		l.set(l.limit+1+l.limit/32+hurry, false, now)
 	}

@@ -101,8 +101,8 @@ func TestLongPollsThatHoldNoWorkerAreServed(t *testing.T) {
 	}{
 		"beside healthy traffic":          {[]loadsim.Flow{longPolls(300, 1), tailed}, 0.999},
 		"beside a route that turned slow": {[]loadsim.Flow{longPolls(300, 1), after, before}, 0.97},
-		"a few, in a surge":               {[]loadsim.Flow{longPolls(20, 1), quickCalls(), surge}, 0.6},
-		"many, in a surge":                {[]loadsim.Flow{longPolls(1200, 1200), quickCalls(), surge}, 0.6},
+		"a few, in a surge":               {[]loadsim.Flow{longPolls(20, 1), quickCalls(), surge}, 0.97},
+		"many, in a surge":                {[]loadsim.Flow{longPolls(1200, 1200), quickCalls(), surge}, 0.85},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

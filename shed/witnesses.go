@@ -35,6 +35,10 @@ func (g *Gate) noteWitnessLocked(w witness, now time.Duration) {
 		w.rise = max(w.rise, logOddRise)
 	}
 	w.rise = all.note(w.rise)
+	// A new route's quickest requests end first, so its usual latency starts out too low.
+	if w.answered && w.route.samples < float64(8*w.route.workersNeeded()) {
+		all.accept()
+	}
 	if !all.high() {
 		all.inDoubt = now
 		if len(g.lingerers) > 0 && w.answered && !refusing && w.rise <= logHealthyRise && all.mean < logHealthyRise/2 {
@@ -43,12 +47,7 @@ func (g *Gate) noteWitnessLocked(w witness, now time.Duration) {
 		return
 	}
 	g.lastHarm = now
-	// Steady lingerers did not start the trouble. But in a surge, the workers that they hold would serve others.
-	least := grown
-	if p == g.first && refusing && w.answered {
-		least = unchanged
-	}
-	if all.inDoubt < now && g.lowerLingerersLocked(w, least, now) {
+	if all.inDoubt < now && g.lowerLingerersLocked(w, now) {
 		all.inDoubt = now
 	}
 	if now-all.inDoubt > 2*p.pressure.longRequestAfter() {
@@ -62,7 +61,7 @@ func (g *Gate) noteWitnessLocked(w witness, now time.Duration) {
 func (g *Gate) noteArrivalLocked(s *slot, now time.Duration) {
 	r, p := s.route, s.route.pool
 	if !g.isQuickLocked(r) {
-		if r.inFlight > looks/2 && g.lastHarm > 0 && now-g.lastHarm < minBurst { // a pile beside the trouble
+		if r.inFlight > looks/2 { // watch it before any trouble, to learn what is harmless
 			g.addLingererLocked(s.crowd(), r, r.inFlight, now)
 		}
 		return
