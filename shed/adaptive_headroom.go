@@ -55,7 +55,7 @@ func (h *headroom) observe(s Sample) (knee float64, overloaded bool) {
 // proves reports whether s ended at the usual latency. It also looks at the last window,
 // because cheap requests that avoid the bottleneck stay fast in any overload.
 func (h *headroom) proves(s Sample) bool {
-	return !s.Wasted && !s.stalled && (h.usualLatency == 0 || float64(s.Latency) <= 1.1*h.usualLatency && !h.slowed())
+	return !s.Wasted && (h.usualLatency == 0 || float64(s.Latency) <= 1.1*h.usualLatency && !h.slowed())
 }
 
 func (h *headroom) slowed() bool { return h.last.mean() > 3*h.usualLatency }

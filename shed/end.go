@@ -96,13 +96,13 @@ func (g *Gate) observeLocked(s *slot, now time.Duration, wasted bool) {
 		return
 	}
 	onTime := !wasted && rise < math.Ln2
-	limited := s.lingerer != nil && s.lingerer.limit > 0
 	if s.lingerer == nil && g.isQuickLocked(r) && (onTime || rise >= math.Ln2) {
 		if onTime {
 			r.witnesses.lastOnTime = max(r.witnesses.lastOnTime, s.since)
 		}
 		g.noteWitnessLocked(witness{route: r, began: s.since, rise: rise, answered: !wasted}, now)
 	}
+	limited := s.lingerer != nil && s.lingerer.limit > 0
 	if limited && rise > logOddRise && g.isQuickLocked(r) { // its slow requests must not become the route's usual ones
 		return
 	}
@@ -120,13 +120,12 @@ func (g *Gate) observeLocked(s *slot, now time.Duration, wasted bool) {
 		r.observe(logLatency, s.othersDelay, now)
 		p.lastEnd = now
 	}
-	long := s.state == overdue || latency > p.pressure.longRequestAfter()
-	// A lingerer's own limit deals with its long requests, and with the delay that they have caused.
-	explained := long && limited || rise > logOddRise && s.since < g.lastBacklog
+	// A lingerer's own limit deals with the delay that its backlog has caused.
+	explained := rise > logOddRise && s.since < g.lastBacklog
 	if explained || p == g.first && g.adaptive && g.isLastingLocked(r) {
 		return
 	}
-	if long {
+	if s.state == overdue || latency > p.pressure.longRequestAfter() {
 		p.pressure.noteLongRequest(latency)
 		if g.adaptive && !wasted && p.pressure.allAreLong(now-p.sampler.last) {
 			g.countOverdueAgainLocked(p) // all have turned slow, so they were no exceptions
@@ -139,7 +138,7 @@ func (g *Gate) observeLocked(s *slot, now time.Duration, wasted bool) {
 	p.estimator.Observe(Sample{
 		At: now, Gap: p.sampler.gap(now), Latency: latency, Wasted: wasted,
 		Joined: s.joined, InFlight: p.running.len, Shedding: p.pressure.shedding, logLatency: logLatency,
-		heldBack: p.holdsBackOccupant(), stalled: now < p.stalledUntil,
+		heldBack: p.holdsBackOccupant(),
 	})
 	p.limit = max(p.estimator.Limit(), 1)
 }

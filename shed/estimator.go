@@ -32,7 +32,6 @@ type Sample struct {
 	Shedding bool
 
 	logLatency float64 // spares the default estimator a second logarithm; 0 if not set
-	stalled    bool    // a busy route answers nothing, so most of InFlight may be stuck
 	heldBack   bool    // see [pool.holdsBackOccupant]
 }
 

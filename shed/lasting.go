@@ -4,7 +4,8 @@ import "math"
 
 // A lasting route is one whose requests are long by nature, such as long polls or reports. They usually
 // take over minLongRequest, and over longRise times as long as the service's quick requests. A quick
-// route is any other whose usual latency is known.
+// route usually takes under minLongRequest, or under oddRise times as long as the quick requests. A route
+// between the two, or whose usual latency is not known yet, is neither.
 //
 // The gate goes by the routes here, and not by a pool's mean latency, because a stall raises that mean.
 // Long polls would then look like ordinary requests, and fill the limit.

@@ -9,17 +9,18 @@ import (
 // A lingerer is a source of overdue requests: one caller, or the crowd on a route that is not quick.
 // Overdue requests count against no pool, since they may be long polls that cost nothing. But each
 // may hold one of the service's workers instead, and only the [witnesses] can tell. So a lingerer is
-// left alone while they are served on time. When they are not, it gets a limit of its own, which
-// falls until they recover, and then rises slowly.
+// left alone while they are served. When they are refused or get no answers, and it has grown, it
+// gets a limit of its own. That falls until they recover, and then rises slowly.
 //
 // For 32 workers, of which the witnesses need 10, and a caller that floods them with calls of 10 s:
 //
 //	 0 s  It takes every worker, and builds a backlog.
-//	 3 s  It has most of the oldest requests, and the witnesses get no answers. Its limit is 2.
-//	20 s  The backlog has drained. Its limit rises by over a quarter every 2.5 s.
-//	38 s  At 23 the witnesses slow down. Its limit falls to 17, and then rises by one at a time.
+//	 2 s  It has most of the oldest requests, and the witnesses get no answers. Its limit is 2.
+//	20 s  The backlog has drained. Its limit rises by over a third every 2.5 s.
+//	37 s  At 29 the witnesses slow down. Its limit falls to 21, and as they stay slow, to 5.
+//	49 s  They have recovered. Its limit rises by one at a time.
 //
-// If they stay slow at its lowest limit, something else is the cause, and its limit goes back up.
+// If they stay slow at its lowest limit, something else is the cause, and it gets back what it had.
 type lingerer struct {
 	source
 	lingerLimit
@@ -88,7 +89,7 @@ func (g *Gate) lingersLocked(s *slot, now time.Duration) (refuse bool) {
 		g.othersCame = now
 		g.noteArrivalLocked(s, now)
 	case now-g.othersCame > lingerLimitFor:
-		l.limit = 0
+		l.set(0, false, now)
 	case l.limit > 0 && s.class < classOf(stint.Critical) && (r == l.lastRoute || r.overdue.now > 0 || !g.isQuickLocked(r)):
 		held := l.inFlight
 		if l.route != nil && s.regular { // a crowd's strangers cannot close the route to its regulars

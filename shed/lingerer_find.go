@@ -15,11 +15,7 @@ func (g *Gate) noteOverdueLocked(s *slot, now time.Duration) {
 	case l != nil && l.route == nil:
 		l.lastRoute = r
 	case held >= few && g.callerStandsOutLocked(s, now):
-		wasSteady := l != nil && !l.hasGrown()
 		g.addLingererLocked(source{caller: s.caller}, r, held, now)
-		if wasSteady && s.lingerer != l {
-			s.lingerer.harmless = s.lingerer.inFlight
-		}
 		if l != nil && l.lowered && !l.hasGrown() { // the crowd was blamed for this caller's requests
 			l.set(0, false, now)
 		}
@@ -75,7 +71,8 @@ func (s *slot) callerShare() (own, all int) {
 }
 
 // addLingererLocked adds a source that holds so many requests. If there is no room, it replaces the
-// lightest lingerer, provided that it holds over twice as many.
+// lightest lingerer, provided that it holds over twice as many. A new lingerer is safe for a moment, so
+// that two sources cannot take turns with every request.
 func (g *Gate) addLingererLocked(from source, r *routeState, held int, now time.Duration) {
 	if slices.ContainsFunc(g.lingerers, func(l *lingerer) bool { return l.source == from }) {
 		return

@@ -70,8 +70,29 @@ func TestSteadyLongRequestsAreServedWhenHealthChecksSlowDown(t *testing.T) {
 		Flows: []loadsim.Flow{between(0, 2*onset, checks), between(2*onset, 0, slower), chats},
 	}
 	for seed := range uint64(4) {
-		if got := site.Play(gateWith(shed.Adaptive), seed)[2]; got.Admitted < 0.9 {
+		if got := site.Play(gateWith(shed.Adaptive), seed)[2]; got.Admitted < 0.99 {
 			t.Errorf("seed %d: %+v", seed, got)
 		}
+	}
+}
+
+// The chats become over four fifths of the requests, so their route turns from lasting to quick.
+func TestLongRequestsAreServedAsTheyOutgrowTheHealthChecks(t *testing.T) {
+	flows := []loadsim.Flow{{Rate: 5, Callers: 3, Network: 4, Path: "/health", Backend: 1, Service: loadsim.Uniform(2 * ms)}}
+	chats := loadsim.Flow{Rate: 5, Callers: 3, Network: 5, Path: "/chat", Backend: 1, Service: loadsim.Lognormal(20 * time.Second)}
+	for i := range time.Duration(8) {
+		flows = append(flows, between(i*time.Minute, 0, chats))
+	}
+	if got := playSite(shed.Adaptive, 0, 10*time.Minute, flows...)[1]; got.Admitted < 0.99 {
+		t.Errorf("the chats: %+v", got)
+	}
+}
+
+func TestAHeavyCallerIsServedSoonAfterAShortStall(t *testing.T) {
+	heavy := loadsim.Flow{Rate: 320, Callers: 1, Service: loadsim.Uniform(50 * ms)}
+	light := loadsim.Flow{Rate: 30, Callers: 30, Network: 1, Service: loadsim.Uniform(50 * ms)}
+	stall := loadsim.Flow{Rate: 3200, Callers: 1, From: onset, Until: onset + 10*ms, Service: loadsim.Uniform(3 * time.Second)}
+	if got := playSite(shed.Adaptive, onset+7*time.Second, onset+20*time.Second, heavy, stall, light)[0]; got.Admitted < 0.97 {
+		t.Errorf("the heavy caller: %+v", got)
 	}
 }

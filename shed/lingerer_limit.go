@@ -14,7 +14,6 @@ type lingerLimit struct {
 
 	lowered   bool      // for the witnesses' present trouble
 	loweredAs suspicion // its suspicion at that time
-	grew      bool      // it had grown at that time
 	lowest    int       // how far its limit may fall for this trouble
 	stillSlow float64   // a vote among the witnesses that began when it was within its limit
 
@@ -35,7 +34,7 @@ const lingerLimitFor = time.Minute
 type suspicion int
 
 const (
-	unchanged suspicion = iota // it has about as many requests as have proved harmless
+	unchanged suspicion = iota // it has about as many requests as have proved harmless, and is left alone
 	grown                      // it has, or wants, somewhat more
 	flooding                   // it has, or wants, over twice as many
 )
@@ -77,11 +76,12 @@ func (l *lingerLimit) noteRequest(refused bool, now time.Duration) {
 	}
 }
 
-// noteLingererEndLocked takes the end of a request that l still counts.
+// noteLingererEndLocked takes the end of a request that its lingerer still counts. Only those from
+// before its limit are a backlog: critical requests, for one, may pass the limit for ever.
 func (g *Gate) noteLingererEndLocked(s *slot, now time.Duration) {
 	if l := s.lingerer; l.limit > 0 && l.isOver() && s.since <= l.changed+minLongRequest {
 		l.over = now
-		if l.grew && l.hasBacklog() {
+		if l.hasBacklog() {
 			g.lastBacklog = now
 		}
 	}
@@ -106,13 +106,13 @@ func (l *lingerer) lower(w witness, now time.Duration) bool {
 	const convincing = 16 // votes
 	settled := max(l.over, l.changed)
 	switch {
-	case l.limit == 0 && !w.route.witnesses.severe():
+	case l.limit == 0 && w.answered && !w.refusing: // a slow answer is no reason to start refusing others
 		return false
 	case !l.lowered:
-		// Long polls that were harmless lose no more places than the witnesses could use.
+		// Long polls that were harmless lose no more places than the witnesses could use, and at most half.
 		from, needed := cmp.Or(l.limit, l.harmless), w.route.workersNeeded()
 		l.lowest = max(l.harmless-needed, l.harmless/2, few)
-		l.harmful, l.grew, l.loweredAs = l.limit, l.hasGrown(), l.suspicion(now)
+		l.harmful, l.loweredAs = l.limit, l.suspicion(now)
 		l.refused = now
 		l.set(max(from*3/4, from-needed, few), true, now)
 	case l.stillSlow >= convincing && l.limit <= l.lowest:
@@ -141,21 +141,24 @@ func (g *Gate) clearLingerersLocked(now time.Duration) {
 
 // raiseLingerersLocked is for a witness that was served on time. It also forgets the lingerers that have gone.
 func (g *Gate) raiseLingerersLocked(now time.Duration) {
-	step := 5 * g.first.pressure.burst()
-	if now-g.lastHarm < step {
-		return
-	}
+	step := 5 * g.first.pressure.burst() // 20 latencies, and at least 2.5 s
 	g.lingerers = slices.DeleteFunc(g.lingerers, func(l *lingerer) bool {
 		l.raise(step, g.lastHarm, now)
-		gone := l.inFlight == 0 || l.overdue == 0 && l.route == nil
-		return gone && now-l.found > step && (l.limit == 0 || now-l.refused > lingerLimitFor)
+		// A slow route that has its own pool has nothing overdue, though its requests are as long as ever.
+		gone := l.inFlight == 0 || l.overdue == 0 && g.isQuickLocked(l.lastRoute)
+		// It stays for a step, because adding it again reads every request in flight.
+		return gone && now-l.found > step && (l.refused == 0 || now-l.refused > lingerLimitFor)
 	})
 }
 
 // raise lifts a limit that refuses requests, once in each step. Harm takes up to two steps to show.
 func (l *lingerer) raise(step, lastHarm, now time.Duration) {
-	if l.lowered && l.overdue == 0 && lastHarm-l.found < step { // it was only caught in a short stall
-		l.limit = 0
+	// Its long requests all ended soon after it was found, so it was only caught in a short stall.
+	if l.lowered && l.overdue == 0 && l.inFlight <= l.limit && lastHarm-l.found < 4*step {
+		l.set(0, false, now)
+	}
+	if now-lastHarm < step {
+		return
 	}
 	l.lowered = false
 	if now-l.seenAt > 2*step {
@@ -166,7 +169,7 @@ func (l *lingerer) raise(step, lastHarm, now time.Duration) {
 	}
 	if l.limit > 0 && l.refused > l.changed && now-l.changed > step {
 		// It hurries once it is past the level at which the witnesses last slowed down. If no limit
-		// has proved too high, it also hurries back to what was harmless.
+		// has proved too high, it hurries more, and halves the way back to what was harmless.
 		hurry := max(l.limit-l.harmful, 0) / 4
 		if l.harmful == 0 {
 			hurry = max(l.limit/3, (l.harmless-l.limit)/2)

@@ -160,3 +160,19 @@ func TestAFloodIsLimitedUnderAnotherEstimator(t *testing.T) {
 		t.Errorf("the others: %+v", got)
 	}
 }
+
+func TestAFloodOfStrangersLeavesASlowRouteOpenToItsRegulars(t *testing.T) {
+	regulars := loadsim.Flow{Rate: 0.5, Callers: 5, Network: 2, Path: "/report", Service: loadsim.Uniform(10 * time.Second)}
+	flood := between(2*onset, 0, slowFlood(0, "/report"))
+	if got := playSite(shed.Adaptive, 3*onset, 6*onset, quickCalls(), regulars, flood)[1]; got.Admitted < 0.9 {
+		t.Errorf("the regulars: %+v", got)
+	}
+}
+
+func TestAFloodThatOutnumbersTheQuickRequestsIsLimited(t *testing.T) {
+	others := quickCalls()
+	others.Rate = 15
+	if got := playSite(shed.Adaptive, 2*onset, 4*onset, others, slowFlood(0, "/report"))[0]; got.Admitted < 0.97 {
+		t.Errorf("the others: %+v", got)
+	}
+}

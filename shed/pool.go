@@ -36,7 +36,7 @@ type pool struct {
 	lastEnd        time.Duration
 	answeringUntil time.Duration // when its last answer at the usual latency becomes too old to go by
 	refusingUntil  time.Duration // soon after it last refused a caller that is no lingerer
-	stalledUntil   time.Duration // soon after a busy route of it was last seen to answer nothing
+	stalledUntil   time.Duration // soon after a route of it was last seen to answer nothing
 	bypassing      int           // requests in flight that were let past the limit
 }
 

@@ -27,8 +27,5 @@ func (s *slowness) chance() float64 { return 3 * math.Sqrt(s.variance/(2*slownes
 
 func (s *slowness) high() bool { return s.mean > logHealthyRise+s.chance() }
 
-// severe counts the accepted part too, so that a rise in small steps reaches it.
-func (s *slowness) severe() bool { return s.accepted+s.mean > logStrainedRise }
-
 // accept takes the present rise for normal. It wears off when the requests are quicker again.
 func (s *slowness) accept() { s.accepted, s.mean, s.uncapped = s.accepted+s.uncapped, 0, 0 }

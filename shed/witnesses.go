@@ -25,23 +25,25 @@ type witness struct {
 	began    time.Duration
 	rise     float64 // the logarithm of its latency over the usual
 	answered bool
+	refusing bool // its pool is refusing other witnesses
 }
 
 // noteWitnessLocked moves the lingerers' limits by what has become of a witness.
 func (g *Gate) noteWitnessLocked(w witness, now time.Duration) {
 	all, p := &w.route.witnesses, w.route.pool
-	refusing := now < p.refusingUntil
-	if refusing { // the pool keeps latency down by refusing them
+	w.refusing = now < p.refusingUntil
+	if w.refusing { // the pool keeps latency down by refusing them
 		w.rise = max(w.rise, logOddRise)
 	}
 	w.rise = all.note(w.rise)
-	// A new route's quickest requests end first, so its usual latency starts out too low.
-	if w.answered && w.route.samples < float64(8*w.route.workersNeeded()) {
+	// A new route's quickest requests end first, so its usual latency starts out too low. The rise
+	// from that is no sign of trouble.
+	if w.answered && all.mean > logHealthyRise/2 && w.route.samples < float64(8*w.route.workersNeeded()) {
 		all.accept()
 	}
 	if !all.high() {
 		all.inDoubt = now
-		if len(g.lingerers) > 0 && w.answered && !refusing && w.rise <= logHealthyRise && all.mean < logHealthyRise/2 {
+		if len(g.lingerers) > 0 && w.answered && !w.refusing && w.rise <= logHealthyRise && all.mean < logHealthyRise/2 {
 			g.raiseLingerersLocked(now)
 		}
 		return
@@ -67,19 +69,19 @@ func (g *Gate) noteArrivalLocked(s *slot, now time.Duration) {
 		return
 	}
 	all := &r.witnesses
-	all.meanGap += (now - all.lastArrival - all.meanGap) / recentSamples
+	gap := now - all.lastArrival
+	all.meanGap += (gap - all.meanGap) / recentSamples
 	all.lastArrival = now
-	if all.unanswered == 0 {
-		all.waitingSince = now
+	// After a pause the count is stale: it may be of requests that have since moved to a lingerer.
+	if all.unanswered == 0 || gap > minLongRequest {
+		all.unanswered, all.waitingSince = 0, now
 	}
 	all.unanswered++
 	waited := now - all.waitingSince
 	if all.unanswered <= 2*few || waited <= minBurst || !r.isOdd(waited) {
 		return
 	}
-	if all.meanGap < 8*p.sampler.meanGap { // a quiet route does not speak for its pool
-		p.stalledUntil = now + minBurst
-	}
+	p.stalledUntil = now + minBurst
 	g.noteWitnessLocked(witness{route: r, began: now, rise: min(r.rise(waited), logLongRise)}, now)
 }
 
