@@ -46,6 +46,7 @@ type lane struct {
 	loggedDown atomic.Bool
 	suspect    atomic.Bool  // an answer suggests that the server has lost its data
 	intact     atomic.Int64 // the steady time at which the server was last seen to have lost no data
+	catchingUp sync.Mutex   // so that a loss is repaired once
 
 	mu              sync.Mutex
 	work            sync.Cond

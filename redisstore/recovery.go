@@ -51,6 +51,8 @@ func (l *lane) catchUp(wasUp bool) error {
 	if !found {
 		return nil
 	}
+	l.catchingUp.Lock()
+	defer l.catchingUp.Unlock()
 	s.epochs.inUse.RLock()
 	defer s.epochs.inUse.RUnlock()
 	asked := s.clock.steady()

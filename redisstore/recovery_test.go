@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -236,6 +237,30 @@ func TestANodeThatWasAwayRestoresWhatWasNotUndone(t *testing.T) {
 			equal(t, "the ban "+key, ban.Value, want)
 		}
 	}
+}
+
+// A node that loads its saved state catches up at once, which its lane's watcher may be doing too.
+func TestALaneRestoresUsageOnce(t *testing.T) {
+	t.Parallel()
+	server, claim := redistest.Start(t), yearly("l", 300).For("k")
+	away := openNode(t, server.URL(), Config{})
+	away.awaitEpochs()
+	away.allow(claim.Times(200))
+	saved, err := readSavedNode(bytes.NewReader(away.save()))
+	check(t, errors.Join(err, away.Close()))
+	server.Do("FLUSHALL")
+
+	back := openNode(t, server.URL(), Config{})
+	back.awaitEpochs()
+	check(t, savedState{back.store}.load(saved))
+	var catchingUp sync.WaitGroup
+	for range 8 {
+		catchingUp.Go(func() { check(t, back.store.routes.Load().lanes[0].catchUp(false)) })
+	}
+	catchingUp.Wait()
+	equal(t, "repairs", back.logged("has restored"), 1)
+	back.await(false)
+	equal(t, "left", back.left(claim), 100)
 }
 
 func TestAResetElsewhereHoldsInAnOutage(t *testing.T) {
