@@ -37,11 +37,13 @@ func (g *Gate) isQuickLocked(r *routeState) bool {
 
 // isExpectedLocked reports whether s may count as overdue from the start. That holds on a lasting route,
 // while its lingerer has no more requests than have proved harmless. So an overload of the quick routes
-// does not refuse the long polls beside them.
+// does not refuse the long polls beside them. It also holds on the lingerer's route if that has no usual
+// latency, as when every poll ends with its caller hanging up.
 func (g *Gate) isExpectedLocked(s *slot) bool {
-	if len(g.lingerers) == 0 || s.route.pool != g.first || !g.isLastingLocked(s.route) {
+	r := s.route
+	if len(g.lingerers) == 0 || r.known() && (r.pool != g.first || !g.isLastingLocked(r)) {
 		return false
 	}
 	l := g.lingererLocked(s)
-	return l != nil && !l.hasGrown()
+	return l != nil && !l.hasGrown() && (r.known() || r == l.lastRoute)
 }

@@ -96,3 +96,12 @@ func TestAHeavyCallerIsServedSoonAfterAShortStall(t *testing.T) {
 		t.Errorf("the heavy caller: %+v", got)
 	}
 }
+
+func TestPollsThatOnlyTheirCallersEndAreServedAfterASurge(t *testing.T) {
+	polls := loadsim.Flow{Rate: 10, Callers: 200, Network: 2, Path: "/poll", Hangs: true, Patience: 30 * time.Second}
+	surge := between(onset, onset+30*time.Second, quickCalls())
+	surge.Rate = 1000
+	if got := playSite(shed.Adaptive, onset, 3*onset, polls, quickCalls(), surge)[0]; got.Admitted < 0.97 {
+		t.Errorf("the polls: %+v", got)
+	}
+}
