@@ -96,7 +96,7 @@ func (g *Gate) observeLocked(s *slot, now time.Duration, wasted bool) {
 		return
 	}
 	onTime := !wasted && rise < math.Ln2
-	if s.lingerer == nil && g.isQuickLocked(r) && (onTime || rise >= math.Ln2) {
+	if s.lingerer == nil && g.isQuickLocked(r) && (!wasted || rise >= math.Ln2) {
 		if onTime {
 			r.witnesses.lastOnTime = max(r.witnesses.lastOnTime, s.since)
 		}

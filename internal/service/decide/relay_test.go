@@ -2,6 +2,7 @@ package decide
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -204,12 +205,9 @@ rules:
 
 	ask(t, other, "peek", `{"rules": [{"rule": "tokens", "key": "u", "plan": "pro", "cost": 0}]}`, `{"remaining": 880}`)
 	ask(t, other, "peek", `{"rules": [{"rule": "model", "key": "u", "cost": 0}]}`, `{"remaining": 1000000}`)
-	var page policy.MeteredPage
-	for _, h := range []*Handler{stops, silent, other} { // each sends what it has recorded
-		var err error
-		if page, err = h.config.Policy.Metered(t.Context(), policy.MeteredQuery{}); err != nil {
-			t.Fatal(err)
-		}
+	page, err := meteredBy(t, stops, silent, other)
+	if err != nil {
+		t.Fatal(err)
 	}
 	if len(page.Rows) != 1 || page.Rows[0].Used != 120 {
 		t.Errorf("four tickets of 30 are billed as %+v", page.Rows)
@@ -263,12 +261,9 @@ func TestATicketThatItsNodeAbandonsWhileCutOffIsBilledOnce(t *testing.T) {
 			}
 			done = done && h.tickets.copies.late.send()
 		}
-		for _, h := range []*Handler{stops, lasts, next, rival, other} { // each sends what it has recorded
-			var err error
-			page, err = h.config.Policy.Metered(t.Context(), policy.MeteredQuery{})
-			done = done && err == nil
-		}
-		return done
+		var err error
+		page, err = meteredBy(t, stops, lasts, next, rival, other)
+		return done && err == nil
 	})
 	if len(page.Rows) != 1 || page.Rows[0].Used != 214 {
 		t.Errorf("two tickets of 7 and two reservations of 100 are billed as %+v", page.Rows)
@@ -385,12 +380,9 @@ func TestAStoppedNodesTicketIsSettledOnceIfItsMarkGetsNoReply(t *testing.T) {
 			var page policy.MeteredPage
 			testkit.Eventually(t, "the mark and the usage to reach Redis", func() bool {
 				done := copies.late.send()
-				for _, h := range []*Handler{stops, unlucky, other} { // each sends what it has recorded
-					var err error
-					page, err = h.config.Policy.Metered(t.Context(), policy.MeteredQuery{})
-					done = done && err == nil
-				}
-				return done
+				var err error
+				page, err = meteredBy(t, stops, unlucky, other)
+				return done && err == nil
 			})
 			if len(page.Rows) != 1 || page.Rows[0].Used != 400 {
 				t.Errorf("a ticket of 400 is billed as %+v", page.Rows)
@@ -398,4 +390,14 @@ func TestAStoppedNodesTicketIsSettledOnceIfItsMarkGetsNoReply(t *testing.T) {
 			ask(t, other, "peek", `{"rules": [{"rule": "tokens", "key": "a", "cost": 0}]}`, `{"remaining": 600}`)
 		})
 	}
+}
+
+// meteredBy has each node send what it has recorded, and returns what the last one then sees.
+func meteredBy(t *testing.T, nodes ...*Handler) (page policy.MeteredPage, failed error) {
+	for _, h := range nodes {
+		var err error
+		page, err = h.config.Policy.Metered(t.Context(), policy.MeteredQuery{})
+		failed = errors.Join(failed, err)
+	}
+	return page, failed
 }
